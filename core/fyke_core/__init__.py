@@ -1,0 +1,1 @@
+"""What the stream, serving and offline parts share."""

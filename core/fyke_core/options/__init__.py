@@ -1,0 +1,1 @@
+"""Typed settings, one module per subject."""

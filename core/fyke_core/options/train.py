@@ -1,0 +1,17 @@
+"""Settings of training as a whole."""
+
+from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
+
+
+class TrainOptions(Options):
+    channels: tuple[str, ...] = ("itemcf", "two_tower")
+    device: str = "cpu"
+    seed: int = 0
+    max_history: Count = 1000  # newest items of one user that count, so that a bot can't dominate
+    learn_blend: bool = True
+    min_score_ratio: Share = 0.7  # of the serving bundle's validation score; below it, nothing is published
+    keep: Count = 5  # bundles
+    every_minutes: Positive = 60
+    growth: Positive = 0.2  # retrain early once the log has grown by this share
+    costly: tuple[str, ...] = ("two_tower", "youtube_dnn", "deep_retrieval", "mf")
+    costly_every_minutes: NonNegative = 360

@@ -1,0 +1,146 @@
+"""The exposure filter: a chain of Bloom filters that grows with the user and expires block by block.
+
+A block has two header words (as uint32: oldest second, newest second, capacity, count) and then its bits. It takes
+exposures until it is full or spans a sixth of the window. Each block errs on 0.011% of items when full. Capacities
+grow with the user's rate, which keeps the chain under 60 blocks at 100,000 exposures, and so under 1% in all.
+"""
+
+import numpy as np
+
+from fyke_core.kernels import kernel, mix
+from fyke_core.state.layout import copy_into, whole_seconds, widened
+
+BITS_PER_ITEM = 19
+HASHES = 13
+MIN_CAPACITY = 64
+SPANS_PER_WINDOW = 6
+OLDEST, NEWEST, CAPACITY, COUNT = range(4)
+
+
+@kernel
+def header(blocks: np.ndarray, start: int) -> np.ndarray:
+    return blocks[start : start + 2].view(np.uint32)
+
+
+@kernel
+def _bit_words(capacity: int) -> int:
+    return (capacity * BITS_PER_ITEM + 63) // 64
+
+
+@kernel
+def block_end(blocks: np.ndarray, start: int) -> int:
+    return start + 2 + _bit_words(blocks[start + 1] & 0xFFFFFFFF)
+
+
+@kernel
+def _newest(blocks: np.ndarray, start: int) -> int:
+    return (blocks[start] >> 32) & 0xFFFFFFFF
+
+
+@kernel
+def is_whole(blocks: np.ndarray) -> bool:
+    start = 0
+    while start + 2 < len(blocks) and blocks[start + 1] & 0xFFFFFFFF > 0:
+        start = block_end(blocks, start)
+    return start == len(blocks)
+
+
+@kernel
+def _probe(blocks: np.ndarray, start: int, end: int, key: int, insert: bool) -> bool:
+    """Whether all the key's bits are set, after setting them if `insert`."""
+    size, state = np.uint64((end - start - 2) * 64), mix(key)
+    for _ in range(HASHES):
+        state = state * np.uint64(0x5851F42D4C957F2D) + np.uint64(0x14057B7EF767814F)
+        bit = np.int64(((state >> np.uint64(32)) * size) >> np.uint64(32))
+        if insert:
+            blocks[start + 2 + (bit >> 6)] |= 1 << (bit & 63)
+        elif not (blocks[start + 2 + (bit >> 6)] >> (bit & 63)) & 1:
+            return False
+    return True
+
+
+@kernel
+def contains(blocks: np.ndarray, key: int, since: int) -> bool:
+    """Whether the item may have been exposed at or after the second `since`."""
+    start = 0
+    while start < len(blocks):
+        end = block_end(blocks, start)
+        if _newest(blocks, start) >= since and _probe(blocks, start, end, key, False):
+            return True
+        start = end
+    return False
+
+
+@kernel
+def select(blocks: np.ndarray, newest_from: int, oldest_until: int) -> np.ndarray:
+    """A copy of the blocks that hold an exposure between these two seconds."""
+    kept, size, start = np.empty_like(blocks), 0, 0
+    while start < len(blocks):
+        end = block_end(blocks, start)
+        if _newest(blocks, start) >= newest_from and header(blocks, start)[OLDEST] <= oldest_until:
+            copy_into(kept[size:], blocks[start:end])
+            size += end - start
+        start = end
+    return kept[:size]
+
+
+@kernel
+def add(
+    blocks: np.ndarray, keys: np.ndarray, times: np.ndarray, rows: np.ndarray, since: int, window: int, new: np.ndarray
+) -> np.ndarray:
+    """The filter with these `rows` of exposures added and expired blocks gone. Marks in `new` those that it lacked."""
+    blocks = select(blocks, since, 0xFFFFFFFF)
+    span = window // SPANS_PER_WINDOW
+    for row in rows:
+        second = whole_seconds(times[row])
+        if second < since or contains(blocks, keys[row], second):
+            continue
+        start = _open_block(blocks, second, span)
+        if start == len(blocks):
+            blocks = _with_new_block(blocks, second, span)
+        end, fields = block_end(blocks, start), header(blocks, start)
+        fields[OLDEST], fields[NEWEST] = min(fields[OLDEST], second), max(fields[NEWEST], second)
+        if not _probe(blocks, start, end, keys[row], False):
+            _probe(blocks, start, end, keys[row], True)
+            fields[COUNT] += 1
+            new[row] = True
+    return blocks
+
+
+@kernel
+def _open_block(blocks: np.ndarray, second: int, span: int) -> int:
+    """The start of a block with room for an exposure at this time, or else the filter's end."""
+    start = 0
+    while start < len(blocks):
+        oldest, capacity, count = blocks[start] & 0xFFFFFFFF, blocks[start + 1] & 0xFFFFFFFF, blocks[start + 1] >> 32
+        if count < capacity and max(_newest(blocks, start), second) - min(oldest, second) <= span:
+            break
+        start = block_end(blocks, start)
+    return start
+
+
+@kernel
+def _with_new_block(blocks: np.ndarray, second: int, span: int) -> np.ndarray:
+    total = nearby = start = 0
+    while start < len(blocks):
+        fields = header(blocks, start)
+        total += fields[COUNT]
+        if fields[OLDEST] - span <= second <= fields[NEWEST] + span // 2:
+            nearby += fields[COUNT]
+        start = block_end(blocks, start)
+    capacity = max(MIN_CAPACITY, nearby // 3, total // 24)
+    longer = widened(blocks, start + 2 + _bit_words(capacity))
+    fields = header(longer, start)
+    fields[OLDEST], fields[NEWEST], fields[CAPACITY] = second, second, capacity
+    return longer
+
+
+@kernel
+def fill(blocks: np.ndarray) -> tuple[int, int, int]:
+    """How many blocks, exposures and places for them the filter has."""
+    count = exposures = capacity = start = 0
+    while start < len(blocks):
+        fields = header(blocks, start)
+        count, exposures, capacity = count + 1, exposures + fields[COUNT], capacity + fields[CAPACITY]
+        start = block_end(blocks, start)
+    return count, exposures, capacity

@@ -1,0 +1,171 @@
+"""Applies a batch of activity to a batch of records, in one compiled call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fyke_core.kernels import kernel
+from fyke_core.state import barred as barred_set
+from fyke_core.state import bloom, cache, history, layout
+from fyke_core.state.layout import copy_into, whole_seconds, widened
+
+ACTION, MOVED_ACTION, EXPOSURE, RANKED, DISLIKE, CITY = range(6)
+"""Kinds of activity. A moved action comes from a guest's record, and so was counted in trends already."""
+
+PRECEDING = 4  # earlier items that a new action is paired with
+FULL_VOTE_ITEMS = 500  # past this many consumed items, a user's vote in the shared signals shrinks
+
+# Columns of a signal: one new action, as the trends and co-visits need it.
+SIGNAL_KEY, SIGNAL_TIME, SIGNAL_CITY, SIGNAL_PRECEDING = range(4)
+SIGNAL_WORDS = SIGNAL_PRECEDING + PRECEDING
+
+
+class Activity(NamedTuple):
+    """One row per item of each event, ordered by user, time and tie-break."""
+
+    users: np.ndarray  # int32 positions in the batch
+    kinds: np.ndarray  # int32
+    keys: np.ndarray  # int64, of the item or city
+    times: np.ndarray  # int64
+    marks: np.ndarray  # int32: an action's mark, or a ranked item's rank
+
+
+class Rules(NamedTuple):
+    weights: np.ndarray
+    consumes: np.ndarray
+    last_n: int
+    exposures_since: int  # seconds
+    exposure_window: int  # seconds
+    cache_capacity: int
+    cache_since: int  # nanoseconds
+    embedding_stamp: int  # 0 when nothing learns online
+    embedding_words: int
+
+
+class Outcome(NamedTuple):
+    words: np.ndarray  # the records, end to end
+    offsets: np.ndarray
+    changed: np.ndarray  # by user
+    kept: np.ndarray  # by row: not erased by a tombstone
+    new: np.ndarray  # by row: an action or exposure that the user's state lacked
+    signals: np.ndarray  # int64 [n, SIGNAL_WORDS]
+    votes: np.ndarray  # float32 [n, 1 + PRECEDING]: the signal's weight, then seconds since each preceding item
+
+
+@kernel
+def advance(
+    words: np.ndarray, offsets: np.ndarray, user_keys: np.ndarray, counters: np.ndarray, rows: Activity, rules: Rules
+) -> Outcome:
+    """Each user's record after their rows. `counters` are the users' cache retrieval counts."""
+    users, size = len(user_keys), len(rows.users)
+    out = np.empty(len(words) + 3 * size + 32 * users, np.int64)
+    out_offsets, changed = np.zeros(users + 1, np.int64), np.zeros(users, np.bool_)
+    kept, new = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
+    actions = np.count_nonzero(rows.kinds == ACTION)
+    signals, votes = np.zeros((actions, SIGNAL_WORDS), np.int64), np.zeros((actions, 1 + PRECEDING), np.float32)
+    signal_count = begin = 0
+    for user in range(users):
+        old, end = words[offsets[user] : offsets[user + 1]], begin
+        while end < size and rows.users[end] == user:
+            kept[end] = rows.times[end] >= old[layout.ERASED_BEFORE]
+            end += 1
+        record, signal_count = _advance_user(
+            old, user_keys[user], counters[user], rows, begin, end, rules, kept, new, signals, votes, signal_count
+        )
+        changed[user] = not _equal(old, record)
+        record[layout.VERSION] += 1
+        out_offsets[user + 1] = out_offsets[user] + len(record)
+        if out_offsets[user + 1] > len(out):
+            out = widened(out, 2 * out_offsets[user + 1])
+        copy_into(out[out_offsets[user] :], record)
+        begin = end
+    return Outcome(out, out_offsets, changed, kept, new, signals[:signal_count], votes[:signal_count])
+
+
+@kernel
+def _advance_user(
+    old: np.ndarray,
+    user_key: int,
+    counter: int,
+    rows: Activity,
+    begin: int,
+    end: int,
+    rules: Rules,
+    kept: np.ndarray,
+    new: np.ndarray,
+    signals: np.ndarray,
+    votes: np.ndarray,
+    signal_count: int,
+) -> tuple[np.ndarray, int]:
+    keys, times, marks, barred, exposures, cached, embedding, profile = layout.sections(old)
+    header, incoming = old[: layout.HEADER_WORDS].copy(), (rows.keys, rows.times, rows.marks)
+    for row in _rows_of(rows, begin, end, kept, CITY, CITY):
+        if (rows.times[row], rows.keys[row]) > (header[layout.CITY_TIME], header[layout.CITY]) or not header[
+            layout.CITY
+        ]:
+            header[layout.CITY_TIME], header[layout.CITY] = rows.times[row], rows.keys[row]
+
+    acted = _rows_of(rows, begin, end, kept, ACTION, MOVED_ACTION)
+    if len(acted):
+        entries, origins = history.interleave(user_key, (keys, times, marks), incoming, acted)
+        (keys, times, marks), fallen, fresh = history.settle(entries, origins, barred, rules.consumes, rules.last_n)
+        barred = barred_set.union(barred, fallen)
+        vote = FULL_VOTE_ITEMS / max(len(barred), FULL_VOTE_ITEMS)
+        for i in range(len(fresh)):
+            if fresh[i] and rows.kinds[origins[i]] == ACTION:
+                new[origins[i]] = True
+                signals[signal_count, SIGNAL_CITY] = header[layout.CITY]
+                votes[signal_count, 0] = vote * rules.weights[entries[2][i] >> 16]
+                _describe(entries, i, signals[signal_count], votes[signal_count])
+                signal_count += 1
+                if rules.embedding_stamp and header[layout.EMBEDDING_STAMP] != rules.embedding_stamp:
+                    header[layout.EMBEDDING_STAMP] = rules.embedding_stamp
+                    embedding = np.zeros(rules.embedding_words, np.int64)
+
+    disliked = _rows_of(rows, begin, end, kept, DISLIKE, DISLIKE)
+    for i in range(len(disliked)):
+        row = disliked[i]
+        disliked[i] = barred_set.entry(rows.keys[row], barred_set.DISLIKED, whole_seconds(rows.times[row]))
+    barred = barred_set.union(barred, disliked)
+
+    exposed = _rows_of(rows, begin, end, kept, EXPOSURE, EXPOSURE)
+    exposures = bloom.add(exposures, rows.keys, rows.times, exposed, rules.exposures_since, rules.exposure_window, new)
+    ranked = _rows_of(rows, begin, end, kept, RANKED, RANKED)
+    if len(ranked) or (len(cached) and cached[-2] < rules.cache_since):
+        cached = cache.add(cached, incoming, ranked, counter, rules.cache_capacity, rules.cache_since)
+    return layout.assemble(header, (keys, times, marks, barred, exposures, cached, embedding, profile)), signal_count
+
+
+@kernel
+def _rows_of(rows: Activity, begin: int, end: int, kept: np.ndarray, first_kind: int, last_kind: int) -> np.ndarray:
+    found, size = np.empty(end - begin, np.int64), 0
+    for row in range(begin, end):
+        if kept[row] and first_kind <= rows.kinds[row] <= last_kind:
+            found[size] = row
+            size += 1
+    return found[:size]
+
+
+@kernel
+def _describe(entries: history.Entries, position: int, signal: np.ndarray, vote: np.ndarray) -> None:
+    """Fill in the signal for one entry, with the distinct items that came just before it."""
+    keys, times, _ = entries
+    signal[SIGNAL_KEY], signal[SIGNAL_TIME] = keys[position], times[position]
+    found = 0
+    for i in range(position - 1, max(position - 1 - 4 * PRECEDING, -1), -1):
+        repeated = keys[i] == keys[position]
+        for earlier in range(found):
+            repeated |= keys[i] == signal[SIGNAL_PRECEDING + earlier]
+        if not repeated and found < PRECEDING:
+            signal[SIGNAL_PRECEDING + found], vote[1 + found] = keys[i], (times[position] - times[i]) / 1e9
+            found += 1
+
+
+@kernel
+def _equal(left: np.ndarray, right: np.ndarray) -> bool:
+    if len(left) != len(right):
+        return False
+    difference = 0
+    for i in range(len(left)):
+        difference |= left[i] ^ right[i]
+    return difference == 0

@@ -1,0 +1,82 @@
+"""What a store must do. It knows nothing of what the bytes mean, beyond a record's version."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+Position = bytes
+"""A place in the change feed: `<number>:<random>`. The random half tells a feed from one that was lost and regrown."""
+
+START: Position = b"0:"
+
+
+class Reading(NamedTuple):
+    records: list[bytes | None]
+    counters: list[int]  # of the users in `counting`
+    head: Position  # of the feed, no older than the records
+
+
+class FeedEntry(NamedTuple):
+    follows: Position
+    position: Position
+    change: bytes
+
+
+class Snapshot(NamedTuple):
+    position: Position
+    body: bytes
+
+
+def number_of(position: Position) -> int:
+    return int(position.partition(b":")[0])
+
+
+def position_suffix() -> bytes:
+    return b":" + secrets.token_hex(6).encode()
+
+
+class Store(ABC):
+    """User records by digest, a retrieval counter per user, and a feed of changes with its snapshot.
+
+    Every method may be called from any thread, and raises Unavailable when the store can't be used.
+    """
+
+    @abstractmethod
+    def read(self, users: Sequence[bytes], counting: Sequence[bytes] = ()) -> Reading:
+        """Read records, and add one to each counter in `counting` that was started (the others read as 0)."""
+
+    @abstractmethod
+    def start_counters(self, users: Sequence[bytes]) -> list[int]:
+        """The users' counters, starting those that are missing at 0."""
+
+    @abstractmethod
+    def commit(self, users: Sequence[bytes], records: Sequence[bytes], change: bytes | None) -> bool:
+        """Write the records and append the change, or do neither if a record changed since it was read.
+
+        A record's first 8 bytes are its version: one more than that of the record it replaces, starting at 1.
+        """
+
+    @abstractmethod
+    def changes(self, after: Position, limit: int) -> list[FeedEntry]:
+        """The feed's entries with numbers past `after`, oldest first."""
+
+    @abstractmethod
+    def snapshot(self) -> Snapshot | None: ...
+
+    @abstractmethod
+    def save_snapshot(self, snapshot: Snapshot) -> None:
+        """Unless a later one is stored, keep this one and trim the feed up to the one before it."""
+
+    @abstractmethod
+    def backlog(self) -> tuple[int, int]:
+        """About how many bytes the feed has gained since the last snapshot, and the size of that snapshot."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Groups calls so that they are durable together, where the store can."""
+        yield

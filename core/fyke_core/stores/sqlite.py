@@ -1,0 +1,165 @@
+"""The SQLite store, for embedded mode. It also holds the journal: events on their way to the Parquet log."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fyke_core.errors import Damaged, Unavailable
+from fyke_core.stores.base import START, FeedEntry, Position, Reading, Snapshot, Store, number_of, position_suffix
+
+FORMAT = 1
+SNAPSHOT_PIECE_BYTES = 256 << 20  # SQLite refuses values over 1 GB
+
+_STATE_TABLES = """
+CREATE TABLE IF NOT EXISTS records (user BLOB PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS feed (number INTEGER PRIMARY KEY, follows BLOB, position BLOB, change BLOB);
+CREATE TABLE IF NOT EXISTS snapshot (number INTEGER, position BLOB, piece BLOB);
+CREATE TABLE IF NOT EXISTS journal (number INTEGER PRIMARY KEY AUTOINCREMENT, events BLOB);
+"""
+_COUNTER_TABLES = "CREATE TABLE IF NOT EXISTS counters (user BLOB PRIMARY KEY, count INTEGER NOT NULL) WITHOUT ROWID;"
+
+
+class _Database:
+    """One file, with a connection per thread; or, with no path, one connection to memory."""
+
+    def __init__(self, path: Path | None, tables: str, synchronous: str) -> None:
+        self._path, self._synchronous = path, synchronous
+        self._connections: dict[int, sqlite3.Connection] = {}
+        found = self.run("PRAGMA user_version")[0][0]
+        if found > FORMAT:
+            raise Damaged(f"{path} has format {found}; this release reads format {FORMAT}")
+        if found == 0:
+            with self.transaction():
+                for statement in (*tables.split(";"), f"PRAGMA user_version = {FORMAT}"):
+                    self.run(statement)
+
+    def _connection(self) -> sqlite3.Connection:
+        thread = threading.get_ident() if self._path else 0
+        connection = self._connections.get(thread)
+        if connection is None:
+            connection = sqlite3.connect(self._path or ":memory:", 60, isolation_level=None, check_same_thread=False)
+            for pragma in ("journal_mode = WAL", f"synchronous = {self._synchronous}", "cache_size = -65536"):
+                connection.execute(f"PRAGMA {pragma}")
+            self._connections[thread] = connection
+        return connection
+
+    def run(self, statement: str, values: Any = (), many: bool = False) -> list[Any]:
+        try:
+            connection = self._connection()
+            return (connection.executemany if many else connection.execute)(statement, values).fetchall()
+        except sqlite3.DatabaseError as error:
+            raise Unavailable(f"{self._path} can't be used: {error}") from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        connection = self._connection()
+        if connection.in_transaction:
+            yield
+            return
+        self.run("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.run("COMMIT")
+        finally:
+            connection.rollback()
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].close()
+
+
+class SqliteStore(Store):
+    def __init__(self, folder: Path | None) -> None:
+        """With no folder, the store lives in memory."""
+        if folder:
+            folder.mkdir(parents=True, exist_ok=True)
+        self._state = _Database(folder and folder / "state.sqlite", _STATE_TABLES, "FULL")
+        # Apart, so that a recall never waits for an import's lock, or for the disk.
+        self._counters = _Database(folder and folder / "counters.sqlite", _COUNTER_TABLES, "NORMAL")
+
+    def _column(self, column: str, users: Sequence[bytes]) -> list[Any]:
+        found: dict[bytes, Any] = {}
+        for start in range(0, len(users), 500):
+            some = users[start : start + 500]
+            marks = ",".join("?" * len(some))
+            found.update(self._state.run(f"SELECT user, {column} FROM records WHERE user IN ({marks})", some))
+        return list(map(found.get, users))
+
+    def _head(self) -> Position:
+        rows = self._state.run("SELECT position FROM feed ORDER BY number DESC LIMIT 1")
+        return rows[0][0] if rows else START
+
+    def read(self, users: Sequence[bytes], counting: Sequence[bytes] = ()) -> Reading:
+        return Reading(self._column("record", users), list(map(self._count, counting)), self._head())
+
+    def _count(self, user: bytes) -> int:
+        if not self._counters.run("SELECT 1 FROM counters WHERE user = ?", (user,)):  # spares most users a write lock
+            return 0
+        return self._counters.run("UPDATE counters SET count = count + 1 WHERE user = ? RETURNING count", (user,))[0][0]
+
+    def start_counters(self, users: Sequence[bytes]) -> list[int]:
+        statement = "INSERT INTO counters VALUES (?, 0) ON CONFLICT DO UPDATE SET count = count RETURNING count"
+        with self._counters.transaction():
+            return [self._counters.run(statement, (user,))[0][0] for user in users]
+
+    def commit(self, users: Sequence[bytes], records: Sequence[bytes], change: bytes | None) -> bool:
+        with self._state.transaction():
+            for held, record in zip(self._column("substr(record, 1, 8)", users), records, strict=True):
+                if int.from_bytes(held or b"", "little") + 1 != int.from_bytes(record[:8], "little"):
+                    return False
+            upsert = "INSERT INTO records VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record"
+            self._state.run(upsert, zip(users, records, strict=True), many=True)
+            if change:
+                follows = self._head()
+                number = number_of(follows) + 1
+                position = b"%d%s" % (number, position_suffix())
+                self._state.run("INSERT INTO feed VALUES (?, ?, ?, ?)", (number, follows, position, change))
+        return True
+
+    def changes(self, after: Position, limit: int) -> list[FeedEntry]:
+        statement = "SELECT follows, position, change FROM feed WHERE number > ? ORDER BY number LIMIT ?"
+        return [FeedEntry(*row) for row in self._state.run(statement, (number_of(after), limit))]
+
+    def snapshot(self) -> Snapshot | None:
+        rows = self._state.run("SELECT position, piece FROM snapshot ORDER BY rowid")
+        return Snapshot(rows[0][0], b"".join(piece for _, piece in rows)) if rows else None
+
+    def _snapshot_number(self) -> int:
+        return self._state.run("SELECT coalesce(max(number), 0) FROM snapshot")[0][0]
+
+    def save_snapshot(self, snapshot: Snapshot) -> None:
+        number, body = number_of(snapshot.position), memoryview(snapshot.body)
+        with self._state.transaction():
+            held = self._snapshot_number()
+            if number > held:
+                self._state.run("DELETE FROM snapshot")
+                for start in range(0, len(body), SNAPSHOT_PIECE_BYTES):
+                    piece = body[start : start + SNAPSHOT_PIECE_BYTES]
+                    self._state.run("INSERT INTO snapshot VALUES (?, ?, ?)", (number, snapshot.position, piece))
+                self._state.run("DELETE FROM feed WHERE number <= ?", (held,))
+
+    def backlog(self) -> tuple[int, int]:
+        gained = self._state.run("SELECT total(length(change)) FROM feed WHERE number > ?", (self._snapshot_number(),))
+        return int(gained[0][0]), int(self._state.run("SELECT total(length(piece)) FROM snapshot")[0][0])
+
+    def close(self) -> None:
+        self._state.close()
+        self._counters.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._state.transaction():
+            yield
+
+    def append_journal(self, events: bytes) -> None:
+        self._state.run("INSERT INTO journal (events) VALUES (?)", (events,))
+
+    def journal(self, limit: int) -> list[tuple[int, bytes]]:
+        """The oldest entries and their numbers."""
+        return self._state.run("SELECT number, events FROM journal ORDER BY number LIMIT ?", (limit,))
+
+    def trim_journal(self, number: int) -> None:
+        self._state.run("DELETE FROM journal WHERE number <= ?", (number,))

@@ -1,0 +1,1 @@
+"""Fyke: a streaming, real-time retrieval engine for recommenders."""

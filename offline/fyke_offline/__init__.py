@@ -1,0 +1,1 @@
+"""Imports files and builds model bundles from the log."""

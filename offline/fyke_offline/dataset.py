@@ -1,0 +1,139 @@
+"""What training sees of the log: each user's distinct items in order, and the fields of items and users."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from fyke_core import stamped
+from fyke_core.events import ITEM_FIELDS, USER_FIELDS, given_fields
+from fyke_core.features import Fields
+from fyke_core.ids import keys_of, user_digest, user_keys_of
+from fyke_core.kernels import tie_breaks
+from fyke_core.log import to_events
+from fyke_core.settings import Settings
+
+_NO_FIELDS: Fields = {}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """User u's interactions are positions `indptr[u]:indptr[u + 1]` of `items`, `likes` and `times`, oldest first.
+
+    Rows are ordered by key, never by ID, whose order can leak the answer. An item that only has fields has a row too.
+    """
+
+    item_ids: pl.Series
+    item_keys: np.ndarray  # int64
+    item_fields: list[Fields]
+    user_ids: pl.Series
+    user_keys: np.ndarray  # int64
+    user_fields: list[Fields]  # `city` is the latest that any of the user's events gave
+    indptr: np.ndarray  # int64
+    items: np.ndarray  # int32 item rows
+    likes: np.ndarray  # float32: the summed weights of the user's distinct actions on the item
+    times: np.ndarray  # int64 nanoseconds of the latest of those actions
+    log: pl.LazyFrame  # every event, for exposures, `ranked` lists and searches
+
+    @property
+    def item_count(self) -> int:
+        return len(self.item_keys)
+
+    @property
+    def user_count(self) -> int:
+        return len(self.user_keys)
+
+    @cached_property
+    def users(self) -> np.ndarray:
+        """The int32 user row of each interaction."""
+        return np.repeat(np.arange(self.user_count, dtype=np.int32), np.diff(self.indptr))
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """How many users liked each item."""
+        return np.bincount(self.items, minlength=self.item_count)
+
+    def matrix(self) -> sparse.csr_array:
+        """Users by items, holding `like`."""
+        shape = (self.user_count, self.item_count)
+        return sparse.csr_array((self.likes, self.items, self.indptr), shape=shape, copy=True)
+
+
+def load_dataset(log: pl.LazyFrame, settings: Settings) -> Dataset:
+    """Gather the training data from log rows that are already free of repeats and deletions."""
+    log = _with_guests_merged(log)
+    pairs = _interactions(log, settings)
+    item_fields, user_fields = _fields(log, "item", ITEM_FIELDS), _fields(log, "user", USER_FIELDS)
+    described = pl.Series(list(item_fields), dtype=pl.String)
+    item_ids, item_keys = _by_key(pl.concat([pairs["item"].unique(), described]), keys_of)
+    user_ids, user_keys = _by_key(pairs["user"], lambda users: user_keys_of(map(user_digest, users)))
+    pairs = pairs.with_columns(rows_of(user_ids, "user"), rows_of(item_ids, "item"))
+    ties = tie_breaks(user_keys[pairs["user"].to_numpy()], item_keys[pairs["item"].to_numpy()])
+    pairs = pairs.with_columns(tie=ties).sort("user", "ts", "tie")
+    pairs = pairs.filter(pl.int_range(pl.len(), 0, -1).over("user") <= settings.train.max_history)
+    return Dataset(
+        item_ids=item_ids,
+        item_keys=item_keys,
+        item_fields=[item_fields.get(item, _NO_FIELDS) for item in item_ids],
+        user_ids=user_ids,
+        user_keys=user_keys,
+        user_fields=_with_cities(log, user_ids, user_fields),
+        indptr=np.searchsorted(pairs["user"].to_numpy(), np.arange(len(user_ids) + 1)).astype(np.int64),
+        items=pairs["item"].to_numpy(writable=True),
+        likes=pairs["like"].to_numpy(writable=True),
+        times=pairs["ts"].to_numpy(writable=True),
+        log=log,
+    )
+
+
+def rows_of(ids: pl.Series, column: str) -> pl.Expr:
+    """Turns a column of IDs into their int32 positions in `ids`, or -1."""
+    return pl.col(column).replace_strict(ids, np.arange(len(ids), dtype=np.int32), default=-1, return_dtype=pl.Int32)
+
+
+def _by_key(ids: pl.Series, hashes: Callable[[pl.Series], np.ndarray]) -> tuple[pl.Series, np.ndarray]:
+    distinct = ids.unique()
+    keys = hashes(distinct)
+    order = np.argsort(keys)
+    return distinct.gather(order), keys[order]
+
+
+def _with_guests_merged(log: pl.LazyFrame) -> pl.LazyFrame:
+    """Gives a guest's events, until each merge, to the account."""
+    source = pl.col("rest").str.json_path_match("$.from")
+    merges = log.filter(type="merge_user").select("ts", user=source, account="user").sort("ts").collect()
+    if merges.is_empty():
+        return log
+    moved = log.sort("ts").join_asof(merges.lazy(), on="ts", by="user", strategy="forward", check_sortedness=False)
+    return moved.with_columns(user=pl.coalesce("account", "user")).drop("account")
+
+
+def _interactions(log: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
+    weights = {name: action.weight for name, action in settings.actions.items() if action.weight > 0}
+    actions = log.filter(pl.col("type").is_in(list(weights))).group_by("user", "item", "type").agg(pl.max("ts"))
+    like = pl.col("type").replace_strict(weights, return_dtype=pl.Float32)
+    liked = actions.with_columns(like=like).group_by("user", "item").agg(pl.sum("like"), pl.max("ts"))
+    return liked.join(log.filter(type="dislike"), on=["user", "item"], how="anti").collect()
+
+
+def _fields(log: pl.LazyFrame, kind: str, names: tuple[str, ...]) -> dict[str, Fields]:
+    held: dict[str, stamped.Stamped] = defaultdict(dict)
+    for event in to_events(log.filter(type=kind).collect()):
+        stamped.merge(held[getattr(event, kind)], stamped.stamped(given_fields(event, names), event.ts))
+    return {name: stamped.current(held.pop(name)) for name in list(held)}
+
+
+def _with_cities(log: pl.LazyFrame, user_ids: pl.Series, fields: dict[str, Fields]) -> list[Fields]:
+    placed = log.filter(pl.col("city").is_not_null() & pl.col("user").is_not_null())
+    cities = dict(placed.group_by("user").agg(pl.col("city").max_by("ts")).collect().iter_rows())
+    only_city: dict[str | None, Fields] = {city: {"city": city} for city in set(cities.values())}  # shared, for memory
+    return [
+        {**fields[user], **only_city.get(cities.get(user), _NO_FIELDS)}
+        if user in fields
+        else only_city.get(cities.get(user), _NO_FIELDS)
+        for user in user_ids
+    ]

@@ -1,0 +1,1 @@
+"""Answers recall requests: channels, filters, blending, hot reload and the network interfaces."""
