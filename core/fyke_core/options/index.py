@@ -1,0 +1,21 @@
+"""Settings of a channel's vector index. They are fixed when the index is built."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from fyke_core.options.base import Count, Options, Positive
+
+Metric = Literal["cosine", "inner_product", "euclidean"]
+
+
+class IndexOptions(Options):
+    kind: Literal["hnsw", "exact", "ivf", "lsh"] = "hnsw"
+    links: Annotated[int, msgspec.Meta(ge=2, le=256)] = 16  # hnsw: M
+    build_beam: Count = 100  # hnsw: ef_construction
+    beam: Count = 128  # hnsw: ef; a search for more items than this widens it to their number
+    regions: Count | None = None  # ivf; by default twice the square root of the number of items
+    probes: Count = 32  # ivf: regions searched
+    tables: Count = 24  # lsh: tables ORed
+    hashes: Annotated[int, msgspec.Meta(ge=1, le=64)] | None = None  # lsh: hashes ANDed; by default set by size
+    width: Positive = 2.5  # lsh, Euclidean: of a bucket, in standard deviations of the projected vectors
