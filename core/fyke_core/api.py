@@ -1,11 +1,13 @@
 """Requests and responses, the same in Python, HTTP and gRPC."""
 
-from typing import Annotated, Any
+from collections.abc import Mapping
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
 
-from fyke_core.events import Id, Ids, Latitude, Longitude
+from fyke_core.errors import BadInput
+from fyke_core.events import Id, Ids, Latitude, Longitude, plain
 
 MAX_K = 10_000
 MAX_BATCH = 1000
@@ -100,3 +102,14 @@ class Accepted(msgspec.Struct):
 
 class Problem(msgspec.Struct):
     error: str
+
+
+Request = TypeVar("Request", bound=msgspec.Struct)
+
+
+def request_from(kind: type[Request], options: Mapping[str, Any]) -> Request:
+    """Check a Python caller's options by the rules of the wire format. Raises BadInput."""
+    try:
+        return msgspec.msgpack.decode(msgspec.msgpack.encode(options, enc_hook=plain), type=kind)
+    except (msgspec.DecodeError, UnicodeError, TypeError, OverflowError, RecursionError) as error:
+        raise BadInput(f"bad request: {error}") from None

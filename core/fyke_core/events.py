@@ -155,7 +155,9 @@ def check(event: Event, actions: Collection[str]) -> None:
     if required is None:
         raise ValueError(f"field `type`: {event.type!r} is not one of {', '.join([*actions, *REQUIRED])}")
     if event.type == "exposure" and event.item is not None:
-        event.items, event.item = [*(event.items or ()), event.item], None
+        if event.items is not None:
+            raise ValueError("field `item`: an exposure has either `item` or `items`")
+        event.items, event.item = [event.item], None
     for name in required:
         if getattr(event, name) is None:
             raise ValueError(f"field `{'from' if name == 'source' else name}`: a {event.type} event needs it")
@@ -194,13 +196,17 @@ def _time(time: Time, name: str) -> int:
         raise ValueError(f"field `{name}`: {time!r} is not epoch seconds, epoch milliseconds or ISO 8601") from None
 
 
-def stamp(events: list[Event], arrival: int, step: int = 1000) -> None:
-    """Give events with no time, or a future one, their arrival time, `step` nanoseconds apart to keep their order."""
+def stamp(events: list[Event], arrival: int, step: int = 1000) -> int:
+    """Give events with no time, or a future one, their arrival time, `step` nanoseconds apart to keep their order.
+
+    Returns the next free time.
+    """
     latest = arrival + CLOCK_SKEW
     for event in events:
         if event.ts is None or event.ts > latest:
             event.ts = arrival
             arrival += step
+    return arrival
 
 
 def to_wire(event: Event) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import msgspec
 import polars as pl
 
 from fyke_core.events import Event, WireEvent
+from fyke_core.shelf import sync
 
 FORMAT_FOLDER = "v1"
 SCHEMA = pl.Schema(
@@ -77,14 +78,10 @@ class Log:
             return
         self.folder.mkdir(parents=True, exist_ok=True)
         draft = self.folder / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.draft"
-        with draft.open("wb") as file:
-            rows.write_parquet(file)
-            file.flush()
-            os.fsync(file.fileno())
+        rows.write_parquet(draft)
+        sync(draft)
         draft.rename(draft.with_suffix(".parquet"))
-        folder = os.open(self.folder, os.O_RDONLY)
-        os.fsync(folder)
-        os.close(folder)
+        sync(self.folder)
 
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("*.parquet"))

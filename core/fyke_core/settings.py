@@ -63,6 +63,7 @@ class Settings(Options):
     last_n: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 200
     exposure_days: NonNegative = 30
     repeats: bool = False  # whether consumed items may be recalled again
+    own_items: bool = False  # whether a user may get items whose `author` is their own ID
     actions: dict[str, Action] = field(default_factory=dict)
     quotas: dict[str, Share] = field(default_factory=lambda: {"cache": 0.1, "followed_authors": 0.1, "fresh": 0.02})
     scenarios: dict[str, Scenario] = field(default_factory=dict)

@@ -11,9 +11,11 @@ from fyke_core.api import ListRequest
 from fyke_core.ids import feature_key
 from fyke_core.live.replica import Live
 from fyke_core.state import layout
+from fyke_core.state.profile import Profile
 from fyke_core.state.record import Record
 
 Seeds = tuple[np.ndarray, np.ndarray, np.ndarray]
+_NO_PROFILE = Profile()
 
 
 class Query:
@@ -46,6 +48,10 @@ class Query:
     def record(self) -> Record:
         return Record(self._words)
 
+    @property
+    def profile(self) -> Profile:
+        return self.record.profile if self._words.view(np.int32)[layout.PROFILE_BYTES] else _NO_PROFILE
+
     @cached_property
     def seed_rows(self) -> np.ndarray:
         """The seeds' catalogue rows, or -1."""
@@ -54,7 +60,7 @@ class Query:
     @cached_property
     def user_fields(self) -> dict[str, Any]:
         """From `user` events. For the city, use `city_key`, which follows actions and the request too."""
-        return stamped.current(self.record.profile.fields)
+        return stamped.current(self.profile.fields)
 
     @property
     def city_key(self) -> int:

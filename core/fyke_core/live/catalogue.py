@@ -1,5 +1,7 @@
 """Every known item, by dense row."""
 
+from collections import deque
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -38,6 +40,7 @@ class Catalogue:
         self.facts = np.zeros((0, len(_BLANK)), np.int64)
         self.postings = Postings()
         self.revision = 0  # rises when an item is added or edited
+        self._revised: deque[np.ndarray] = deque(maxlen=1024)  # the rows of the latest revisions
 
     @property
     def size(self) -> int:
@@ -49,6 +52,16 @@ class Catalogue:
 
     def fields(self, row: int) -> dict[str, Any]:
         return stamped.current(self._stamped(row))
+
+    def revised_since(self, revision: int) -> np.ndarray:
+        """Rows that may have been added or edited since then; a row may repeat."""
+        if self.revision - revision > len(self._revised):
+            return np.arange(self.size, dtype=np.int32)
+        return np.concatenate([np.empty(0, np.int32), *islice(reversed(self._revised), self.revision - revision)])
+
+    def _revise(self, rows: np.ndarray) -> None:
+        self.revision += 1
+        self._revised.append(rows)
 
     def _stamped(self, row: int) -> stamped.Stamped:
         return _DECODER.decode(self.records[row]) if self.records[row] else {}
@@ -65,7 +78,7 @@ class Catalogue:
             self.facts[known : self.size] = _BLANK
             self.facts[known : self.size, KEY] = keys[added]
             self.postings.reserve(self.size)
-            self.revision += 1
+            self._revise(rows[added])
         return rows
 
     def touch(self, ids: list[str], touched: np.ndarray) -> None:
@@ -73,6 +86,7 @@ class Catalogue:
         rows = self._rows(touched[:, change.KEY].copy(), ids)
         for i in _touch(self.facts, rows, touched):
             self.ids[rows[i]] = ids[i]
+            self._revise(rows[i : i + 1])
             self._derive(rows[i], self._stamped(rows[i]))
 
     def edit(self, edits: list[change.Edit]) -> list[int]:
@@ -103,7 +117,7 @@ class Catalogue:
             self.records[row] = msgspec.msgpack.encode(held[row]) if held[row] else b""
             entries.append(entries_of(self._derive(row, held[row]), self.precision))
         self.postings.replace(list(rows.values()), entries)
-        self.revision += 1
+        self._revise(np.array(list(rows.values()), np.int32))
         return erased
 
     def reindex(self, precision: int) -> None:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fyke_core.kernels import kernel
-from fyke_core.keytable import KeyTable
+from fyke_core.keytable import KeyTable, find_row
 from fyke_core.live.columns import grown
+from fyke_core.scratch import summed
 
 # However long a source was idle, one event fades its counts by no more than this. So a slow catalogue, where events
 # are days apart, still remembers each source's last few dozen.
@@ -35,6 +36,11 @@ class PairCounts:
                 setattr(self, name, grown(getattr(self, name), needed)[: self._capacity])
         held = (self.slots, self.owners, self.updated, self.totals, self.targets, self.weights)
         self.used, self.hand = _add(held, self.used, self.hand, self._half_life, sources, targets, seconds, weights)
+
+    def shares(self, source_keys: np.ndarray, emphasis: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
+        """The sources' targets, each with the sum of its shares of them. `prior` discounts sources seen little."""
+        held = (self.slots, self.totals, self.targets, self.weights)
+        return _shares(held, self.sources.slots, source_keys, emphasis, prior)
 
     def forget(self, source_key: int) -> None:
         source = self.sources.rows(np.array([source_key]))[0]
@@ -92,3 +98,21 @@ def _count(targets: np.ndarray, weights: np.ndarray, row: int, amount: float, fa
         place = int(lightest & 0xFFFFF)
         targets[place], weights[place] = row, 0
     weights[place] += amount
+
+
+@kernel
+def _shares(
+    held: tuple[np.ndarray, ...], table: np.ndarray, source_keys: np.ndarray, emphasis: np.ndarray, prior: float
+) -> tuple[np.ndarray, np.ndarray]:
+    slots, totals, targets, weights = held
+    room = len(source_keys) * targets.shape[1]
+    rows, scores, size = np.empty(room, np.int32), np.empty(room, np.float32), 0
+    for i in range(len(source_keys)):
+        source = find_row(table, source_keys[i])
+        slot = slots[source] if source >= 0 else -1
+        if slot >= 0:
+            scale = emphasis[i] / (totals[slot] + prior)
+            for j in range(targets.shape[1]):
+                rows[size], scores[size] = targets[slot, j], weights[slot, j] * scale
+                size += weights[slot, j] > 0
+    return summed(rows[:size], scores[:size]) if len(source_keys) > 1 else (rows[:size], scores[:size])

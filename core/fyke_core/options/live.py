@@ -18,7 +18,8 @@ class CovisitOptions(Options):
 
 class GeohashOptions(Options):
     precision: Count = 5  # characters; 5 is a cell of about 5 km
-    days: Positive = 30  # what counts as recent
+    days: Positive = 30  # what counts as recent, here and for `city`
+    judge_after_hours: Positive = 24  # younger items needn't be in the better half
 
 
 class FreshOptions(Options):

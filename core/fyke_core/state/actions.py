@@ -1,4 +1,4 @@
-"""How a history entry names its action. A mark is a 15-bit hash of the action's name and 16 bits of the event's `id`."""
+"""How a history entry names its action: its mark is 15 bits of the name's hash and 16 bits of the event's `id`."""
 
 import numpy as np
 

@@ -8,8 +8,9 @@ order of events doesn't matter.
 import numpy as np
 
 from fyke_core.kernels import kernel, mix
+from fyke_core.scratch import slot_of, table_for
 from fyke_core.state import bloom
-from fyke_core.state.history import Entries, slot_of, table_for
+from fyke_core.state.history import Entries
 from fyke_core.state.layout import copy_into
 
 

@@ -3,29 +3,12 @@
 import numpy as np
 
 from fyke_core.kernels import kernel, mix, tie_break
+from fyke_core.scratch import slot_of, table_for
 from fyke_core.state import barred as barred_set
 from fyke_core.state.layout import whole_seconds
 
 Entries = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Item keys, times and marks, oldest first."""
-
-
-@kernel
-def table_for(count: int) -> np.ndarray:
-    """An empty open-addressing table for this many positions."""
-    size = 8
-    while size < 3 * count:
-        size *= 2
-    return np.full(size, -1, np.int32)
-
-
-@kernel
-def slot_of(table: np.ndarray, keys: np.ndarray, key: int) -> int:
-    """Where the table holds the position of `key` in `keys`, or would."""
-    slot = key & (len(table) - 1)
-    while table[slot] >= 0 and keys[table[slot]] != key:
-        slot = (slot + 1) & (len(table) - 1)
-    return slot
 
 
 @kernel

@@ -157,9 +157,10 @@ class SqliteStore(Store):
     def append_journal(self, events: bytes) -> None:
         self._state.run("INSERT INTO journal (events) VALUES (?)", (events,))
 
-    def journal(self, limit: int) -> list[tuple[int, bytes]]:
-        """The oldest entries and their numbers."""
-        return self._state.run("SELECT number, events FROM journal ORDER BY number LIMIT ?", (limit,))
+    def journal(self, after: int, limit: int) -> list[tuple[int, bytes]]:
+        """The oldest entries with numbers past `after`, and those numbers."""
+        statement = "SELECT number, events FROM journal WHERE number > ? ORDER BY number LIMIT ?"
+        return self._state.run(statement, (after, limit))
 
     def trim_journal(self, number: int) -> None:
         self._state.run("DELETE FROM journal WHERE number <= ?", (number,))

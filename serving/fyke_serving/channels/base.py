@@ -16,6 +16,22 @@ Scored = tuple[np.ndarray, np.ndarray]
 NOTHING: Scored = (np.empty(0, np.int32), np.empty(0, np.float32))
 
 
+def by_position(rows: np.ndarray) -> Scored:
+    """Scores for rows that only have an order."""
+    return rows, 1 / np.arange(1, len(rows) + 1, dtype=np.float32)
+
+
+def strongest_seeds(by_seed: dict[int, Scored], rows: np.ndarray) -> np.ndarray:
+    """For `because`: the seed whose own results score each row highest, or -1."""
+    scored = [
+        (score, row, seed)
+        for seed, (found, scores) in by_seed.items()
+        for row, score in zip(found.tolist(), scores.tolist(), strict=True)
+    ]
+    strongest = {row: seed for _, row, seed in sorted(scored)}
+    return np.array([strongest.get(row, -1) for row in rows.tolist()], np.int32)
+
+
 @dataclass(frozen=True)
 class Source:
     """What a channel is made from."""

@@ -1,0 +1,25 @@
+"""The `fyke` command. Command modules import heavy libraries inside their functions, to keep `--help` quick."""
+
+import sys
+
+import typer
+
+from fyke.cli import recall
+from fyke_core.errors import FykeError
+
+app = typer.Typer(
+    help="Fyke: a streaming, real-time retrieval engine for recommenders.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("recall")(recall.recall)
+app.command("similar")(recall.similar)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fyke")
+    except (FykeError, OSError) as error:
+        sys.exit(f"fyke: {error}")

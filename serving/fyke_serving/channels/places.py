@@ -1,0 +1,60 @@
+"""Good recent items near the user, newest first."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fyke_core import geohash
+from fyke_core.ids import feature_key
+from fyke_core.live import catalogue
+from fyke_core.live.tokens import cell_key
+from fyke_serving.channels.base import NOTHING, Channel, Scored
+from fyke_serving.channels.newest import newest_first
+from fyke_serving.query import Query
+
+SEEDS = 5  # a user with no known place is taken to be where the latest of these is
+
+
+class _Nearby(Channel):
+    @abstractmethod
+    def tokens(self, query: Query) -> list[int]:
+        """The keys under which the items of the user's area are indexed."""
+
+    def retrieve(self, query: Query, count: int) -> Scored:
+        live, options = query.live, self.source.settings.channels
+        if live.catalogue.postings.size == 0 or not (tokens := self.tokens(query)):
+            return NOTHING
+        rows = live.catalogue.postings.rows_with(np.array(tokens))
+        facts = live.catalogue.facts[rows]
+        born = facts[:, catalogue.BORN]
+        # An item with no `published` time, such as a venue, stays recent for as long as it is visited.
+        last = np.where(born == facts[:, catalogue.FIRST_SEEN], facts[:, catalogue.LAST_ACTIVE], born)
+        recent = (last >= live.clock.time_before(options.geohash.days * 86400)) & (
+            facts[:, catalogue.SERVED_UNTIL] > query.now
+        )
+        rows, judged = rows[recent], born[recent] < live.clock.time_before(options.geohash.judge_after_hours * 3600)
+        if judged.any():
+            engagement = live.trends.scores(rows, live.clock.now)
+            rows = rows[~judged | (engagement >= np.median(engagement[judged]))]
+        return newest_first(live.catalogue.facts, rows, count)
+
+
+def _latest_seeds(query: Query) -> Iterator[dict[str, Any]]:
+    return (query.live.catalogue.fields(row) for row in query.seed_rows[: -SEEDS - 1 : -1].tolist() if row >= 0)
+
+
+class Geohash(_Nearby):
+    def tokens(self, query: Query) -> list[int]:
+        place = query.place or next(
+            ((seed["lat"], seed["lon"]) for seed in _latest_seeds(query) if "lat" in seed), None
+        )
+        return list(map(cell_key, geohash.cells_around(*place, query.live.catalogue.precision))) if place else []
+
+
+class City(_Nearby):
+    def tokens(self, query: Query) -> list[int]:
+        if query.city_key:
+            return [query.city_key]
+        return next(([feature_key("city", seed["city"])] for seed in _latest_seeds(query) if "city" in seed), [])

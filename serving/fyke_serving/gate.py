@@ -1,0 +1,93 @@
+"""Decides which items a request may get. Every channel's results pass through here."""
+
+import numpy as np
+
+from fyke_core.kernels import kernel
+from fyke_core.live import catalogue
+from fyke_core.live.postings import Lists
+from fyke_core.scratch import slot_of, table_for, table_of
+from fyke_core.state import barred, bloom, history, layout
+from fyke_core.state.layout import copy_into
+
+NO_FILTER = np.empty(0, np.bool_)
+
+
+Gate = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int, bool, int]
+"""A plain tuple, which Numba unpacks far faster than a named one.
+
+The catalogue's facts; the filter's mask, empty if there is none; the four arrays from `open_user`; the clock in
+nanoseconds; the first second of the exposure window; whether consumed items may return; and the key of the author
+whose items are the user's own, or 0.
+"""
+
+
+@kernel
+def open_user(
+    words: np.ndarray, weights: np.ndarray, consumes: np.ndarray, repeats: bool, excluded: np.ndarray
+) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+    """A record's seeds, and for the gate: the keys to block, a table over them, the barred set and the exposures."""
+    parts = layout.sections(words)
+    keys, marks = parts[0], parts[2]
+    blocked, size = np.empty(len(keys) + len(excluded), np.int64), len(excluded)
+    copy_into(blocked, excluded)
+    for i in range(0 if repeats else len(keys)):
+        blocked[size] = keys[i]
+        size += consumes[marks[i] >> 16]
+    seeds = history.seeds((keys, parts[1], marks), parts[3], weights)
+    return seeds, (blocked[:size], table_of(blocked[:size]), parts[3], parts[4])
+
+
+@kernel
+def admit(gate: Gate, rows: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first `count` rows that pass, with their scores."""
+    facts, allowed, blocked, table, bars, exposures, now, exposures_since, repeats, author = gate
+    count = min(count, len(rows))
+    kept_rows, kept_scores, size = np.empty(count, np.int32), np.empty(count, np.float32), 0
+    for i in range(len(rows)):
+        row = rows[i]
+        if size == count:
+            break
+        if not 0 <= row < len(facts) or (len(allowed) and not allowed[row]):
+            continue
+        key = facts[row, catalogue.KEY]
+        if now >= facts[row, catalogue.SERVED_UNTIL] or (author and facts[row, catalogue.AUTHOR] == author):
+            continue
+        if table[slot_of(table, blocked, key)] >= 0:
+            continue
+        if len(bars) and (
+            barred.contains(bars, key, barred.DISLIKED) or (not repeats and barred.contains(bars, key, barred.CONSUMED))
+        ):
+            continue
+        if len(exposures) and bloom.contains(exposures, key, exposures_since):
+            continue
+        kept_rows[size], kept_scores[size] = row, scores[i]
+        size += 1
+    return kept_rows[:size], kept_scores[:size]
+
+
+@kernel
+def within_caps(rows: np.ndarray, lists: Lists, names: np.ndarray, limits: np.ndarray, count: int) -> np.ndarray:
+    """Positions of the first `count` rows that keep each value of the named features within its limit."""
+    room = 0
+    for row in rows:
+        room += lists.spans[row, 1] - lists.spans[row, 0]
+    tokens, uses, table, size = np.empty(room, np.int32), np.zeros(room, np.int32), table_for(room), 0
+    kept, kept_count = np.empty(min(count, len(rows)), np.int32), 0
+    for i, row in enumerate(rows):
+        if kept_count == len(kept):
+            break
+        fits = True
+        for taking in (False, True):  # first look, then count
+            for entry in range(lists.spans[row, 0], lists.spans[row, 1]):
+                token = lists.tokens[entry]
+                for cap in range(len(names)):
+                    if fits and lists.names[token] == names[cap]:
+                        slot = slot_of(table, tokens, token)
+                        if table[slot] < 0:
+                            table[slot], tokens[size] = size, token
+                            size += 1
+                        fits = taking or uses[table[slot]] < limits[cap]
+                        uses[table[slot]] += taking
+        kept[kept_count] = i
+        kept_count += fits
+    return kept[:kept_count]

@@ -1,0 +1,161 @@
+"""One request's way from channels to a ranked list: fetch, filter, blend, reserve quotas, fill."""
+
+import logging
+from time import perf_counter
+from typing import NamedTuple
+
+import numpy as np
+
+from fyke_core.api import MAX_K
+from fyke_core.errors import Unavailable
+from fyke_core.ids import keys_of
+from fyke_core.kernels import best_first, kernel
+from fyke_core.scratch import slot_of, summed, table_of
+from fyke_serving.blend import Candidates, merged
+from fyke_serving.channels.base import NOTHING, Scored
+from fyke_serving.gate import Gate, admit, within_caps
+from fyke_serving.model import Model
+from fyke_serving.plans import Plan
+from fyke_serving.query import Query
+from fyke_serving.tally import Tally
+
+logger = logging.getLogger("fyke.recall")
+
+# Where trends will fill the list anyway, a channel is asked for at most this many times the items wanted.
+MAX_OVERFETCH = 32
+_ONES = np.ones(MAX_K, np.int64)
+
+
+class Ranking(NamedTuple):
+    rows: np.ndarray
+    scores: np.ndarray
+    masks: np.ndarray  # int64: which of `Pipeline.lists` hold each row
+
+
+class Pipeline:
+    def __init__(self, query: Query, gate: Gate, plan: Plan, model: Model, tally: Tally, expected_losses: int) -> None:
+        """`expected_losses` guesses how many of a channel's best items the gate will stop."""
+        self.query, self.plan, self.model = query, plan, model
+        self._gate, self._tally, self._expected_losses = gate, tally, expected_losses
+        self.lists: dict[str, Scored] = {}  # what each channel gave, once filtered
+        self.candidates: Candidates | None = None  # if several were blended
+        caps = {**plan.caps, **query.request.caps} if query.request.caps else plan.caps
+        self._caps = (keys_of(caps), np.array(list(caps.values()))) if caps else None
+
+    def run(self) -> Ranking:
+        k, blend = self.query.request.k, self.plan.blend
+        if len(blend.channels) == 1 and not blend.depth:
+            rows, scores = self.fetch(blend.channels[0], k)
+        else:
+            self.candidates = self.gather(blend.channels, max(k, blend.depth))
+            scores = blend.scores(self.query, self.candidates)
+            order = best_first(scores, len(scores) if self._caps else k)
+            rows, scores = self._capped(self.candidates.rows[order], scores[order], k)
+        if self.plan.quotas:
+            rows, scores = self._with_quotas(rows, scores)
+        if len(rows) < k and self.plan.fills:
+            rows, scores = self._filled(rows, scores)
+        if len(self.lists) == 1:
+            return Ranking(rows, scores, _ONES[: len(rows)])
+        lists = [listed for listed, _ in self.lists.values()]
+        return Ranking(rows, scores, _masks(rows, np.concatenate(lists), np.array(list(map(len, lists)))))
+
+    def gather(self, channels: tuple[str, ...], count: int) -> Candidates:
+        return merged([self.fetch(name, count) for name in channels])
+
+    def fetch(self, name: str, count: int, exhaustive: bool = False) -> Scored:
+        """A channel's best `count` items that pass the gate. A channel that fails gives none."""
+        tally, started = self._tally.channels[name], perf_counter()
+        try:
+            found = self._overfetch(name, count, exhaustive or not self.plan.fills)
+        except Unavailable:
+            raise
+        except Exception:
+            if tally.errors & (tally.errors + 1) == 0:  # ever more rarely
+                logger.exception("channel %s failed; answering without it", name)
+            found, tally.errors = NOTHING, tally.errors + 1
+        tally.calls += 1
+        tally.seconds += perf_counter() - started
+        self.lists[name] = found
+        return found
+
+    def _overfetch(self, name: str, count: int, exhaustive: bool) -> Scored:
+        channel, query = self.model.channels[name], self.query
+        asked = count + min(self._expected_losses, count)
+        most = 2**30 if exhaustive else MAX_OVERFETCH * count
+        while True:
+            proposed, scores = channel.retrieve(query, asked)
+            rows, scores = admit(self._gate, proposed, scores, asked if self._caps else count)
+            rows, scores = self._capped(rows, scores, count)
+            if len(rows) == count or len(proposed) < asked or asked >= most:
+                return rows, scores
+            asked = min(most, int(asked * min(8, max(2, 1.5 * count / (len(rows) + 1)))))
+
+    def _capped(self, rows: np.ndarray, scores: np.ndarray, count: int) -> Scored:
+        if self._caps is None:
+            return rows, scores
+        kept = within_caps(rows, self.query.live.catalogue.postings.lists(), *self._caps, count)
+        return rows[kept], scores[kept]
+
+    def _with_quotas(self, rows: np.ndarray, scores: np.ndarray) -> Scored:
+        """Reserved items that the blend left out take the last places."""
+        k, reserved = self.query.request.k, []
+        for name, share in self.plan.quotas.items():
+            if places := int(share * k + 0.5):
+                # Spare places go to these channels before they go to trends.
+                wanted = max(places, k - len(rows))
+                found = (self.lists[name] if name in self.lists else self.fetch(name, wanted))[0]
+                if len(found):
+                    reserved.append((found[:places], found[places:wanted]))
+        if not reserved:
+            return rows, scores
+        owed, spare = zip(*reserved, strict=True)
+        by_priority = _distinct(np.concatenate((*owed, rows, *spare)))
+        chosen = self._capped(by_priority, by_priority, k)[0][:k]
+        return _in_order(chosen, rows, scores)
+
+    def _filled(self, rows: np.ndarray, scores: np.ndarray) -> Scored:
+        """Trends come after everything else. They cover the whole catalogue, so the list fills if it can."""
+        k = wanted = self.query.request.k
+        while True:
+            trending = self.fetch("trending", wanted, exhaustive=True)[0]
+            joined = _distinct(np.concatenate((rows, trending)))
+            chosen = self._capped(joined, joined, k)[0][:k]
+            if len(chosen) == k or len(trending) < wanted:
+                return _in_order(chosen, rows, scores)
+            wanted *= 4
+
+
+@kernel
+def _distinct(rows: np.ndarray) -> np.ndarray:
+    return summed(rows, np.zeros(len(rows), np.float32))[0]
+
+
+@kernel
+def _in_order(chosen: np.ndarray, ranked: np.ndarray, scores: np.ndarray) -> Scored:
+    """The chosen rows: first those that were ranked, with their scores, then the others, scoring no higher."""
+    rows, kept_scores, size = np.empty_like(chosen), np.empty(len(chosen), np.float32), 0
+    table, is_ranked = table_of(chosen), np.zeros(len(chosen), np.bool_)
+    for i, row in enumerate(ranked):
+        position = table[slot_of(table, chosen, row)]
+        if position >= 0:
+            rows[size], kept_scores[size], is_ranked[position] = row, scores[i], True
+            size += 1
+    floor = min(kept_scores[size - 1], 0) if size else 0
+    for i, row in enumerate(chosen):
+        if not is_ranked[i]:
+            rows[size], kept_scores[size] = row, floor
+            size += 1
+    return rows, kept_scores
+
+
+@kernel
+def _masks(rows: np.ndarray, listed: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    masks, table, begin = np.zeros(len(rows), np.int64), table_of(rows), 0
+    for bit, length in enumerate(lengths):
+        for row in listed[begin : begin + length]:
+            position = table[slot_of(table, rows, row)]
+            if position >= 0:
+                masks[position] |= 1 << bit
+        begin += length
+    return masks

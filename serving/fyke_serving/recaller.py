@@ -1,0 +1,147 @@
+"""Answers requests. Python, HTTP, gRPC and evaluation all come through `Recaller.answer`."""
+
+import itertools
+import secrets
+import time
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fyke_core.api import ListRequest, Result, SimilarRequest
+from fyke_core.errors import BadInput, FykeError
+from fyke_core.ids import feature_key, keys_of, user_digest
+from fyke_core.live import catalogue
+from fyke_core.live.replica import Live, Replica
+from fyke_core.settings import Settings
+from fyke_core.state import layout
+from fyke_core.state.actions import Actions
+from fyke_core.state.record import joined, words_of
+from fyke_core.stores.base import Store
+from fyke_core.times import SECOND
+from fyke_serving.filters import Filters
+from fyke_serving.gate import NO_FILTER, open_user
+from fyke_serving.model import Model
+from fyke_serving.pipeline import Pipeline
+from fyke_serving.plans import Plan, Plans
+from fyke_serving.present import items_of
+from fyke_serving.query import Query
+from fyke_serving.seeds import all_seeds, with_history
+from fyke_serving.tally import Tally
+
+_NO_KEYS = np.empty(0, np.int64)
+_NEVER = 2**62  # as the start of an exposure window
+
+
+class Recaller:
+    """One thread at a time may use it. Any thread may set `model`."""
+
+    def __init__(self, store: Store, settings: Settings, model: Model, clock: Callable[[], float] = time.time) -> None:
+        self.store, self.settings, self.model, self.clock = store, settings, model, clock
+        self.tally = Tally()
+        self.replica = Replica(store, settings, self.tally.watch)
+        self.actions = Actions(settings)
+        self._plans, self._filters = Plans(settings), Filters()
+        self._request_ids = map(f"{secrets.token_hex(6)}-{{:x}}".format, itertools.count())
+
+    def answer(self, requests: Sequence[ListRequest]) -> list[Result | FykeError]:
+        """A result or an error for each request, from one read of the store.
+
+        `mark_exposed` is left to the caller, who has the way to write.
+        """
+        answers: list[Result | FykeError] = []
+        for pipeline in self.pipelines(requests):
+            try:
+                answers.append(pipeline if isinstance(pipeline, FykeError) else self._result(pipeline))
+            except FykeError as error:
+                answers.append(error)
+        return answers
+
+    def pipelines(self, requests: Sequence[ListRequest]) -> list[Pipeline | FykeError]:
+        """Each request made ready to run."""
+        model, plans, users, counting = self.model, [], [], []
+        for request in requests:
+            try:
+                plan: Plan | FykeError = self._plans.of(request, model)
+            except BadInput as error:
+                plan = error
+            plans.append(plan)
+            if request.user is not None and isinstance(plan, Plan):
+                users.append(user_digest(str(request.user)))
+                if plan.uses_cache:
+                    counting.append(users[-1])
+        try:
+            reading = self.store.read(users, counting)
+            live = self.replica.catch_up(reading.head)
+        except FykeError as error:
+            return [plan if isinstance(plan, FykeError) else error for plan in plans]
+        now, found, counters = (
+            int(self.clock() * SECOND),
+            zip(users, reading.records, strict=True),
+            iter(reading.counters),
+        )
+        pipelines: list[Pipeline | FykeError] = []
+        for request, plan in zip(requests, plans, strict=True):
+            if isinstance(plan, Plan):
+                digest, record = (b"", None) if request.user is None else next(found)
+                retrievals = next(counters) if digest and plan.uses_cache else 0
+                try:
+                    pipelines.append(self._pipeline(request, plan, model, live, now, digest, record, retrievals))
+                except FykeError as error:
+                    pipelines.append(error)
+            else:
+                pipelines.append(plan)
+        return pipelines
+
+    def without_state(self, request: ListRequest) -> Result:
+        """An answer from what this worker holds in memory, for when the store is down. Seen items may be in it."""
+        model, now = self.model, int(self.clock() * SECOND)
+        plan = self._plans.of(request, model)
+        result = self._result(self._pipeline(request, plan, model, self.replica.live, now, b"", None, 0))
+        result.degraded = True
+        return result
+
+    def _pipeline(
+        self,
+        request: ListRequest,
+        plan: Plan,
+        model: Model,
+        live: Live,
+        now: int,
+        digest: bytes,
+        record: bytes | None,
+        retrievals: int,
+    ) -> Pipeline:
+        if (request.lat is None) != (request.lon is None):
+            raise BadInput("`lat` and `lon` come together")
+        if request.mark_exposed and request.user is None:
+            raise BadInput("`mark_exposed` needs a `user`")
+        words, user_key = words_of(record), int.from_bytes(digest[:8], "little", signed=True)
+        is_similar = isinstance(request, SimilarRequest)
+        given = [request.item] if isinstance(request, SimilarRequest) else getattr(request, "history", None)
+        excluded = [*(request.exclude or ()), *(given if given and (is_similar or not plan.repeats) else ())]
+        excluded_keys = keys_of(map(str, excluded)) if excluded else _NO_KEYS
+        seeds, seen = open_user(words, self.actions.weights, self.actions.consumes, plan.repeats, excluded_keys)
+        if is_similar:  # the user only filters
+            words, user_key, seeds = words_of(None), 0, tuple(column[:0] for column in seeds)
+        if given:
+            seeds = with_history(seeds, keys_of(map(str, given)), seen[2], live.clock.newest, self.settings.last_n)
+        query = Query(request, live, now, user_key, words, seeds, retrievals, self._seeds_of)  # type: ignore[arg-type]
+        allowed = NO_FILTER
+        if request.filter or plan.filter:
+            filters = [plan.filter, request.filter or {}]
+            query.allowed, query.allowed_rows = allowed, _ = self._filters.allowed(filters, live, now)
+        since = now // SECOND - plan.exposure_seconds if plan.exposure_seconds else _NEVER
+        author = feature_key("author", str(request.user)) if digest and not self.settings.own_items else 0
+        gate = (live.catalogue.facts[: live.catalogue.size], allowed, *seen, now, since, plan.repeats, author)
+        expected_losses = len(seen[0]) + len(seen[2]) + len(seen[3]) + 4  # a word of the filter holds three exposures
+        return Pipeline(query, gate, plan, model, self.tally, expected_losses)  # type: ignore[arg-type]
+
+    def _result(self, pipeline: Pipeline) -> Result:
+        ranking, request_id, variant = pipeline.run(), next(self._request_ids), pipeline.plan.variant
+        keys = pipeline.query.live.catalogue.facts[:, catalogue.KEY][ranking.rows]
+        self.tally.answered(request_id, (variant or "default", tuple(pipeline.lists), keys, ranking.masks))
+        return Result(items_of(ranking, pipeline), pipeline.model.version, request_id, variant)
+
+    def _seeds_of(self, users: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        records = [record or layout.EMPTY for record in self.store.read(users).records]
+        return all_seeds(*joined(records), self.actions.weights)

@@ -1,0 +1,53 @@
+"""Applies log rows in bulk, without making a Python object for each action or exposure."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from fyke_core.ids import feature_key, keys_of, user_digest
+from fyke_core.log import to_events
+from fyke_core.state.actions import id_tag
+from fyke_core.state.transition import ACTION, CITY, EXPOSURE, Activity
+from fyke_stream.apply import Applier
+from fyke_stream.batch import Batch
+
+CHUNK_ROWS = 250_000
+EVENTS_AT_ONCE = 10_000
+
+
+def apply_rows(applier: Applier, rows: pl.DataFrame, progress: Callable[[int], None] = lambda rows: None) -> None:
+    """Apply log rows in time order. `progress` is told how many more are done."""
+    is_plain = pl.col("type").is_in([*applier.actions.marks, "exposure"])
+    for chunk in rows.sort("ts", maintain_order=True).iter_slices(CHUNK_ROWS):
+        # The others go first, so that a deletion or merge is in place for the activity that it covers.
+        for others in chunk.filter(~is_plain).iter_slices(EVENTS_AT_ONCE):
+            applier.apply(list(to_events(others)), learn=False)
+        applier.apply_batch(_plain_batch(chunk.filter(is_plain), applier.actions.marks), learn=False)
+        progress(len(chunk))
+
+
+def _numbered(column: pl.Series) -> tuple[list[str], np.ndarray]:
+    """The distinct values, and each row's position among them."""
+    distinct = column.unique(maintain_order=True)
+    return distinct.to_list(), column.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy()
+
+
+def _plain_batch(events: pl.DataFrame, marks: dict[str, int]) -> Batch:
+    is_exposure = pl.col("type") == "exposure"
+    tag = pl.col("id").map_elements(id_tag, pl.Int32).fill_null(0)
+    mark = pl.col("type").replace_strict(marks, return_dtype=pl.Int32) | tag
+    acted = events.filter(~is_exposure).select("user", "ts", "item", kind=ACTION, mark=mark)
+    exposed = events.filter(is_exposure).select("user", "ts", item="items", kind=EXPOSURE, mark=0).explode("item")
+    placed = events.select("user", "ts", item="city", kind=CITY, mark=0).drop_nulls("item")
+    items = pl.concat([acted, exposed.drop_nulls("item")], how="vertical_relaxed")
+    table = pl.concat([items, placed], how="vertical_relaxed")
+    (users, user_rows), (names, named) = _numbered(table["user"]), _numbered(items["item"])
+    cities, city_rows = _numbered(placed["item"])
+    city_keys = np.array([feature_key("city", city) for city in cities], np.int64)
+    kinds, times, row_marks = (table[name].to_numpy() for name in ("kind", "ts", "mark"))
+    keys = np.concatenate((keys_of(names)[named], city_keys[city_rows]))
+    rows = Activity(user_rows.copy(), kinds.astype(np.int32), keys, times.copy(), row_marks.astype(np.int32))
+    batch = Batch(list(map(user_digest, users)), rows, names, np.concatenate((named, np.full(len(placed), -1))))
+    batch.sort()
+    return batch
