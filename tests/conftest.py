@@ -1,0 +1,51 @@
+"""Fixtures for all tests. The servers are shared by the whole session, so each test uses prefixes of its own."""
+
+import os
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.services import Kafka, NotInstalled, Redis
+
+
+@contextmanager
+def running(service):
+    """A started service. Where it can't be had, the test is skipped, or in CI fails."""
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(service)
+        except NotInstalled as error:
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up(f"NOT TESTED on {type(service).__name__}: {error}")
+        yield service
+
+
+@pytest.fixture(scope="session")
+def redis_url():
+    with running(Redis()) as redis:
+        yield redis.url
+
+
+@pytest.fixture(scope="session")
+def kafka_address():
+    with running(Kafka()) as kafka:
+        yield kafka.address
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public research data sets, which can't be shipped with the project."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"NOT TESTED on real data: there is no {folder}")
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_outside_settings():
+    """A developer's own FYKE_* variables would point tests at their servers."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("FYKE_")]:
+            patch.delenv(name)
+        yield
