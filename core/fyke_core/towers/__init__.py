@@ -1,0 +1,1 @@
+"""The towers and their inputs. Only `modules` imports torch; serving runs its ONNX export."""

@@ -1,0 +1,83 @@
+"""Cuts users' sequences into batches in which every position is an example."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from fyke_core.options.neural import LoopOptions
+from fyke_offline.dataset import Dataset
+from fyke_offline.neural.tables import ranges
+
+_MIN_BATCHES = 16  # an epoch, so that a small log still gets enough steps
+
+
+class Batch(NamedTuple):
+    """Rows of interactions, several users to a row. The last `queries` of a row are examples of what comes next."""
+
+    positions: np.ndarray  # [rows, history + 1] in the dataset
+    items: np.ndarray  # likewise, their item rows
+    likes: np.ndarray  # [rows, queries, history]: zero unless it is an earlier item of the example's user
+    distances: np.ndarray  # [queries, history]: how many items lie between it and the example
+    weights: np.ndarray  # [rows * queries]: how many times each example counts
+    users: np.ndarray  # [rows * queries]
+
+    @classmethod
+    def of(cls, data: Dataset, positions: np.ndarray, weights: np.ndarray) -> "Batch":
+        """`weights` is [rows, queries]."""
+        queries, history = weights.shape[1], positions.shape[1] - 1
+        distances = np.arange(history - queries, history)[:, None] - np.arange(history)
+        users, earlier, examples = data.users[positions], positions[:, None, :-1], positions[:, -queries:, None]
+        is_seen = (users[:, -queries:, None] == users[:, None, :-1]) & (distances >= 0) & (earlier != examples)
+        likes = is_seen * data.likes[earlier]
+        return cls(
+            positions, data.items[positions], likes, distances.clip(0), weights.ravel(), users[:, -queries:].ravel()
+        )
+
+    def examples(self, by_position: np.ndarray) -> np.ndarray:
+        """The examples' entries of an array that is shaped like `positions`."""
+        return by_position[:, -len(self.distances) :].ravel()
+
+
+class Epoch:
+    """One shuffled pass over the interactions marked in `used`, each counting `rates` times on average."""
+
+    def __init__(
+        self, data: Dataset, used: np.ndarray, rates: np.ndarray, options: LoopOptions, random: np.random.Generator
+    ) -> None:
+        order = _shuffled(data, used, random)
+        weights = np.floor(rates[order] + random.random(len(order))).astype(np.float32)
+        # Rows overlap by one, since the first of a row is only read. Padding counts for nothing.
+        padding = (1, -len(order) % options.history)
+        order, weights = np.pad(order, padding, mode="edge"), np.pad(weights, padding)
+        self._data, self._weights = data, weights[1:].reshape(-1, options.history)
+        self._rows = sliding_window_view(order, options.history + 1)[:: options.history]
+        rows = random.permutation(np.flatnonzero(self._weights.any(axis=1)))
+        count = max(-(-len(rows) * options.history // options.batch), _MIN_BATCHES)
+        self._batches = [batch for batch in np.array_split(rows, count) if len(batch)]
+
+    def __len__(self) -> int:
+        return len(self._batches)
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (Batch.of(self._data, self._rows[rows], self._weights[rows]) for rows in self._batches)
+
+
+def _shuffled(data: Dataset, used: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The used positions, with users in random order and each one's in time order. Equal times fall at random."""
+    users = random.permutation(data.user_count)
+    order = ranges(data.indptr[users], np.diff(data.indptr)[users])
+    order = order[used[order]]
+    is_later = (np.diff(data.times[order]) != 0) | (np.diff(data.users[order]) != 0)
+    if is_later.all():
+        return order
+    moments = np.concatenate(([0], np.cumsum(is_later)))
+    return order[np.argsort(moments + random.random(len(order)) / 2)]
+
+
+def ending_at(data: Dataset, positions: np.ndarray, history: int) -> Batch:
+    """One row for each of these interactions, with it as the only example."""
+    rows = positions[:, None] + np.arange(-history, 1)
+    rows = np.where(rows < 0, positions[:, None], rows)
+    return Batch.of(data, rows, np.ones((len(positions), 1), np.float32))
