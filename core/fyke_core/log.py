@@ -42,6 +42,17 @@ def _rest(event: Event) -> str | None:
     return msgspec.json.encode(fields, order="sorted").decode() if fields else None
 
 
+def as_rows(fields: pl.DataFrame) -> pl.DataFrame:
+    """Log rows from columns named as event fields. Those that the log has no column for go to `rest`."""
+    others = sorted(set(fields.columns) - set(SCHEMA))
+    if others:
+        fields = fields.with_columns(rest=pl.struct(others).struct.json_encode())
+    return fields.select(
+        (pl.col(name) if name in fields.columns else pl.lit(None)).cast(kind).alias(name)
+        for name, kind in SCHEMA.items()
+    )
+
+
 def to_events(frame: pl.DataFrame) -> Iterator[Event]:
     """The inverse of `to_frame`."""
     for row in frame.iter_rows(named=True):

@@ -1,0 +1,1 @@
+"""A generated world, and the demo that runs on it."""
