@@ -15,6 +15,7 @@ from fyke_core.live.replica import compact_feed
 from fyke_core.settings import Settings, load_settings
 from fyke_core.shelf import Follower, Shelf
 from fyke_core.stores import open_store
+from fyke_core.stores.base import Store
 from fyke_serving.inspect import UserView, view_user
 from fyke_serving.model import Model
 from fyke_serving.recaller import Recaller
@@ -37,11 +38,12 @@ class Engine:
         clock: Callable[[], float] = time.time,
         *,
         settings: Settings | None = None,
+        store: Store | None = None,
         **overrides: Any,
     ) -> None:
         self.settings = settings or load_settings(data=data and os.fspath(data), **overrides)
         self.clock = clock
-        self.store = open_store(self.settings)
+        self.store = store or open_store(self.settings)
         self.intake = Intake(self.store, self.settings, clock)
         self.models = Follower(Shelf(self.settings.data), partial(Model.of, self.settings))
         self.recaller = Recaller(self.store, self.settings, self.models.current, clock)

@@ -21,6 +21,7 @@ class PartInfo(msgspec.Struct):
     built: float  # epoch seconds
     seconds: float  # that the build took
     until: int  # time of the newest event that it was trained on, in nanoseconds
+    interactions: int  # that it was trained on
     meta: dict[str, Any]  # the builder's own facts, such as shapes
     files: dict[str, str]  # name to checksum
 
@@ -29,7 +30,8 @@ class Manifest(msgspec.Struct):
     format: int
     version: str
     parts: dict[str, PartInfo]
-    events: int  # interactions trained on
+    log_rows: int  # when training began
+    asked: list[str] | None = None  # the channels, if they weren't left to the settings
     score: float | None = None  # Recall@20 of the blend on held-out events
 
 
@@ -60,9 +62,11 @@ class PartWriter:
         for name, array in arrays.items():
             np.save(self.folder / f"{name}.npy", np.ascontiguousarray(array), allow_pickle=False)
 
-    def finish(self, meta: dict[str, Any], built: float = 0, seconds: float = 0, until: int = 0) -> Part:
+    def finish(
+        self, meta: dict[str, Any], built: float = 0, seconds: float = 0, until: int = 0, interactions: int = 0
+    ) -> Part:
         files = {path.name: checksum(path) for path in sorted(self.folder.iterdir())}
-        return Part(self.folder, PartInfo(secrets.randbits(62) + 1, built, seconds, until, meta, files))
+        return Part(self.folder, PartInfo(secrets.randbits(62) + 1, built, seconds, until, interactions, meta, files))
 
 
 class Bundle:

@@ -97,6 +97,11 @@ class Log:
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("*.parquet"))
 
+    def rows(self) -> int:
+        """How many rows the files hold, repeats included. Reads only their footers."""
+        files = self.files()
+        return pl.scan_parquet(files, glob=False).select(pl.len()).collect().item() if files else 0
+
     def scan(self) -> pl.LazyFrame:
         """Every event once, in no order, less those of deleted users and items."""
         files = self.files()

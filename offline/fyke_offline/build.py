@@ -64,7 +64,8 @@ class Workshop:
         with self._progress.task(self._label.format(name)) as report:
             job = Job(name, self._settings, data, out, self._part, report, *(self._start(name) or (None, None)))
             meta = _builder(BUILDERS[name])(job)
-        return out.finish(meta, time.time(), time.perf_counter() - started, int(data.times.max(initial=0)))
+        seconds, until = time.perf_counter() - started, int(data.times.max(initial=0))
+        return out.finish(meta, time.time(), seconds, until, len(data.items))
 
 
 def _builder(builder: str | Builder) -> Builder:

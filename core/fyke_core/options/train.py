@@ -1,5 +1,7 @@
 """Settings of training as a whole."""
 
+from typing import Literal
+
 from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
 
 
@@ -9,6 +11,7 @@ class TrainOptions(Options):
     seed: int = 0
     max_history: Count = 1000  # newest items of one user that count, so that a bot can't dominate
     learn_blend: bool = True
+    holdout: Literal["auto", "time", "users"] = "auto"  # the latest events, or some users' last items
     min_score_ratio: Share = 0.7  # of the serving bundle's validation score; below it, nothing is published
     keep: Count = 5  # bundles
     every_minutes: Positive = 60

@@ -1,0 +1,82 @@
+"""`fyke train` and `fyke models`."""
+
+from datetime import datetime
+from typing import Annotated
+
+from typer import Option
+
+from fyke.cli.common import Config, Data, Kafka, Redis, engine_of, settings_of
+from fyke_core.errors import BadInput, Damaged, FykeError
+
+Channels = Annotated[str | None, Option(metavar="A,B|all", help="The channels to build [default: itemcf,two_tower]")]
+Device = Annotated[str | None, Option(metavar="NAME", help="Where torch trains, such as cuda [default: cpu]")]
+
+
+def train(
+    channels: Channels = None,
+    every: Annotated[float | None, Option(metavar="MINUTES", help="Keep running, and retrain this often")] = None,
+    device: Device = None,
+    force: Annotated[bool, Option("--force", help="Publish even if it scores far below the serving bundle")] = False,
+    data: Data = None,
+    kafka: Kafka = None,
+    redis: Redis = None,
+    config: Config = None,
+) -> None:
+    """Build a model bundle from the log and publish it."""
+    from fyke_core.logs import configure_logging
+
+    from fyke.training import channel_names
+    from fyke.training.schedule import Schedule
+
+    with engine_of(config, data, kafka, redis, train={"device": device, "every_minutes": every}) as engine:
+        channel_names(channels, engine.settings)
+        if every is not None:
+            configure_logging()
+            Schedule(engine.settings, channels).run(engine.intake.tidy)
+        trained = engine.train(channels, progress=True, force=force)
+    for name, reason in trained.skipped.items():
+        print(f"Skipped {name}: {reason}.")
+    if trained.refused:
+        raise FykeError(trained.message)
+    if trained.blend:
+        print(f"The learned blend uses {', '.join(trained.blend)}.")
+    print(trained.message)
+
+
+def models(
+    rollback: Annotated[bool, Option("--rollback", help="Serve the bundle before the serving one")] = False,
+    use: Annotated[str | None, Option(metavar="VERSION", help="Serve this bundle")] = None,
+    data: Data = None,
+    kafka: Kafka = None,
+    redis: Redis = None,
+    config: Config = None,
+) -> None:
+    """List the bundles, or go back to an earlier one."""
+    from fyke.cli.tables import print_table
+    from fyke_core.bundle import Bundle, read_manifest
+    from fyke_core.shelf import Shelf
+
+    shelf = Shelf(settings_of(config, data, kafka, redis).data)
+    if rollback:
+        use = max((version for version in shelf.versions() if version < (shelf.current() or "")), default=None)
+        if use is None:
+            raise BadInput("there is no earlier bundle to go back to")
+    if use:
+        if use in shelf.versions():
+            Bundle(shelf.folder / use)  # refuses a damaged one
+        shelf.point_to(use)
+    rows = []
+    for version in shelf.versions():
+        row = ["serving" if version == shelf.current() else "", version]
+        try:
+            manifest = read_manifest(shelf.folder / version)
+        except Damaged:
+            rows.append([*row, "damaged"])
+            continue
+        built = datetime.fromtimestamp(max(part.built for part in manifest.parts.values())).astimezone()
+        score = "" if manifest.score is None else f"{manifest.score:.3f}"
+        rows.append([*row, f"{built:%Y-%m-%d %H:%M %Z}", f"{manifest.log_rows:,}", score, ", ".join(manifest.parts)])
+    if rows:
+        print_table(("", "version", "built", "events", "Recall@20", "parts"), rows)
+    else:
+        print("No bundles yet. `fyke train` builds one.")
