@@ -1,0 +1,103 @@
+"""One serving process: its parts, and their start and end."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import uvicorn
+
+from fyke.intake import Intake
+from fyke.server.ports import Ports
+from fyke.server.rehearsal import Rehearsal, rehearse_on_real_items
+from fyke_core.live.replica import Replica
+from fyke_core.settings import Settings
+from fyke_core.shelf import Follower, Shelf
+from fyke_core.stores import open_store
+from fyke_serving.http.app import App
+from fyke_serving.http.routes import api_routes
+from fyke_serving.model import Model
+from fyke_serving.recaller import Recaller
+from fyke_serving.service.access import Access
+from fyke_serving.service.metrics import Metrics
+from fyke_serving.service.reader import Reader
+from fyke_serving.service.service import Service
+
+logger = logging.getLogger("fyke.serve")
+
+PATIENT_SECONDS = 10  # for Redis, off the path of a recall
+DRAIN_SECONDS = 10
+# A kernel gives up the GIL, and a busy background thread may keep it this long: Python's 5 ms is a request's budget.
+SWITCH_SECONDS = 0.0001
+
+
+class Worker:
+    def __init__(self, settings: Settings, shared: Path) -> None:
+        self._settings, self._access = settings, Access(settings.serve)
+        patient_store, rehearsal = open_store(settings, PATIENT_SECONDS), Rehearsal(settings)
+        self._intake = Intake(patient_store, settings)
+        self._models = Follower(Shelf(settings.data), lambda bundle: rehearsal.of(Model.of(settings, bundle)))
+        self._recaller = Recaller(open_store(settings, settings.serve.store_seconds), settings, self._models.refresh())
+        reader = Reader(self._recaller, lambda: Replica(patient_store, settings).catch_up())
+        self._service = Service(settings, reader, self._intake, shared)
+        self._metrics = Metrics(self._service, self._recaller, self._models, shared)
+
+    async def run(self, ports: Ports, on_listening: Callable[[], None]) -> None:
+        """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
+        reader = self._service.reader
+        await reader.poll()
+        if not reader.outage:
+            rehearse_on_real_items(self._recaller)
+        gc.freeze()  # full collections would otherwise walk all that Numba has loaded, for tens of milliseconds
+        sys.setswitchinterval(SWITCH_SECONDS)
+        async with AsyncExitStack() as stack:
+            stack.callback(self._intake.close)
+            routes = api_routes(self._service, self._metrics)
+            for chore in (reader.keep_current(),):
+                stack.callback(asyncio.create_task(chore).cancel)
+            listener = ports.listen()
+            threading.Thread(target=self._follow_bundles, name="fyke-reload", daemon=True).start()
+            await _serve_http(App(routes, self._service, self._access, self._metrics), listener, on_listening)
+
+    def _follow_bundles(self) -> None:
+        while True:
+            time.sleep(self._settings.serve.reload_seconds)
+            try:
+                model = self._models.refresh()
+                if model is not self._recaller.model:
+                    self._recaller.model = model
+                    logger.info("serving bundle %s", model.version)
+                if not self._settings.redis:
+                    self._intake.learners.refresh()  # loads torch now, so that a click needn't
+            except OSError as error:
+                logger.error("can't look for a new bundle: %s", error)
+
+
+async def _serve_http(app: App, listener: socket.socket, on_listening: Callable[[], None]) -> None:
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so that it is they who close
+        timeout_graceful_shutdown=DRAIN_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    for number in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises the signal again as it ends, under this handler
+        signal.signal(number, server.handle_exit)
+    on_listening()
+    await server.serve([listener])

@@ -1,0 +1,64 @@
+"""A real `fyke serve` process, for tests and benchmarks."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+
+from fyke import Client
+
+
+class Server:
+    """Starts `fyke serve --data DATA --port 0 FLAGS...` and returns once it listens. Use it in a `with` block.
+
+    `env` adds variables, such as `FYKE_SERVE__API_KEY`; `prefix` goes before the command, such as `taskset -c 0`.
+    """
+
+    def __init__(self, data, *flags, env=None, train=False, prefix=(), python_flags=()):
+        command = [*prefix, sys.executable, *python_flags, "-m", "fyke", "serve", "--data", data, "--port", 0, *flags]
+        self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115 (read after the process ends)
+        self.process = subprocess.Popen(
+            [*map(str, command), *(() if train else ("--no-train",))],
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env={**os.environ, **(env or {})},
+            text=True,
+        )
+        found = re.search(r"(http://\S+)(?:.*gRPC on port (\d+))?", self.process.stdout.readline())
+        if not found:
+            self.stop()
+            raise RuntimeError(f"fyke serve didn't start:\n{self.log()}")
+        self.url = found[1]
+        self.grpc_address = found[2] and f"127.0.0.1:{found[2]}"
+
+    def client(self, api_key=None, **options):
+        return Client(self.url, api_key, **{"timeout": 60, "retries": 0, **options})
+
+    def log(self):
+        self._log.seek(0)
+        return self._log.read()
+
+    def stop(self):
+        self.process.terminate()
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+            self.process.stdout.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+
+
+def eventually(check, seconds=60):
+    """The first true value that `check` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s"
+        time.sleep(0.02)
+    return value
