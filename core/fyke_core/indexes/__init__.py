@@ -1,4 +1,4 @@
-"""Nearest-neighbour search over a part's vectors. Every index is flat arrays, mapped from disk and shared by workers."""
+"""Nearest-neighbour search over a part's vectors. An index is flat arrays, mapped from disk and shared by workers."""
 
 from pathlib import Path
 

@@ -17,7 +17,9 @@ class VectorChannel(TrainedChannel):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.index = load_index(self.part.folder)
-        self.index.search(np.ones(self.index.dimensions), 1)  # loads the kernels here, not in the first request
+        anywhere = np.ones(self.index.dimensions)
+        self.index.search(anywhere, 1)  # these load the kernels here, not in the first request
+        self.index.search_among(anywhere, NOTHING[0], 1)
 
     @abstractmethod
     def vector(self, query: Query) -> np.ndarray | None:

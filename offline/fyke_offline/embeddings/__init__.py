@@ -1,0 +1,1 @@
+"""Builders of item vectors from sequences and random walks, all through one skip-gram."""

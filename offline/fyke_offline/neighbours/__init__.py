@@ -1,0 +1,1 @@
+"""Builders of the channels that keep a table of nearest neighbours."""

@@ -1,0 +1,94 @@
+"""Serves itemcf and swing: the sum, over the user's last-n, of `like` times similarity."""
+
+import numpy as np
+
+from fyke_core.accumulator import add_to, drain, new_accumulator
+from fyke_core.kernels import kernel
+from fyke_core.keytable import find_rows
+from fyke_core.prefetch import prefetch
+from fyke_core.recency import recency_curve, seed_weights
+from fyke_serving.channels.base import Scored, Source, TrainedChannel, strongest_seeds
+from fyke_serving.query import Query
+
+_READS_PER_RESULT = 8  # at least
+_ALL = 1 << 50
+
+
+class Neighbours(TrainedChannel):
+    """Seeds share a budget of table entries by weight, so a long history costs little more than a short one."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        options = getattr(source.settings.channels, source.name)
+        self._reads, self._curve = options.reads or _ALL, recency_curve(options.recency)
+        self._arrays = self.part.array("indptr"), self.part.array("neighbours"), self.part.array("scores")
+        self._accumulator = new_accumulator(self.table.size)
+
+    def retrieve(self, query: Query, count: int) -> Scored:
+        return _best(
+            *self._arrays,
+            *self._accumulator,
+            self.table.slots,
+            self._curve,
+            query.seeds,
+            query.likes,
+            query.seed_times,
+            self.catalogue_rows(query.live),
+            max(self._reads, _READS_PER_RESULT * count),
+            count,
+        )
+
+    def because(self, query: Query, rows: np.ndarray) -> np.ndarray:
+        """The seed that adds most to each item's score."""
+        weights = seed_weights(query.likes, query.seed_times, self._curve)
+        indptr, neighbours, scores = self._arrays
+        by_seed = {}
+        for position, seed in enumerate(self.table.rows(query.seeds).tolist()):
+            if seed >= 0:
+                span = slice(indptr[seed], indptr[seed + 1])
+                found = self.catalogue_rows(query.live)[neighbours[span]]
+                is_asked = np.isin(found, rows)
+                by_seed[position] = found[is_asked], weights[position] * scores[span][is_asked]
+        return strongest_seeds(by_seed, rows)
+
+
+@kernel
+def _best(
+    indptr: np.ndarray,
+    neighbours: np.ndarray,
+    similarities: np.ndarray,
+    sums: np.ndarray,
+    listed: np.ndarray,
+    slots: np.ndarray,
+    curve: np.ndarray,
+    keys: np.ndarray,
+    likes: np.ndarray,
+    times: np.ndarray,
+    catalogue_rows: np.ndarray,
+    reads: int,
+    count: int,
+) -> Scored:
+    seeds, weights = find_rows(slots, keys), seed_weights(likes, times, curve)
+    spans, total = np.zeros((len(seeds) + 1, 2), np.int64), 1e-30
+    for i, seed in enumerate(seeds):
+        if seed >= 0:
+            spans[i, 0], spans[i, 1] = indptr[seed], indptr[seed + 1]
+            total += weights[i]
+            prefetch(neighbours, spans[i, 0])
+            prefetch(similarities, spans[i, 0])
+    size, is_cut = 0, True
+    while size < count and is_cut:  # read on for as long as the budget leaves the list short
+        is_cut = False
+        for i in range(len(seeds)):
+            begin, weight = spans[i, 0], weights[i]
+            end = spans[i, 0] = min(spans[i, 1], begin + 1 + int(reads * (weight / total)))
+            is_cut |= end < spans[i, 1]
+            for ahead in range(spans[i + 1, 0] + 16, min(spans[i + 1, 1], spans[i + 1, 0] + 64), 16):
+                prefetch(neighbours, ahead)
+                prefetch(similarities, ahead)
+            for entry in range(np.uint64(begin), np.uint64(end)):
+                size = add_to(sums, listed, size, neighbours[entry], weight * similarities[entry])
+    rows, scores = drain(sums, listed, size, count)
+    for i in range(len(rows)):
+        rows[i] = catalogue_rows[rows[i]]
+    return rows, scores
