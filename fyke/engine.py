@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from fyke.training import Trained
+    from fyke_offline.importing import FileReport
+    from fyke_offline.importing.sources import Paths
 
 
 class Engine:
@@ -80,6 +82,13 @@ class Engine:
 
         self.intake.tidy()
         return train(self.settings, channels, shown=progress, force=force)
+
+    def import_files(self, paths: "Paths", *, progress: bool = False, **options: Any) -> "list[FileReport]":
+        """Load files as `fyke import` does, and say how each was read. The options are those of `ImportOptions`."""
+        from fyke_offline.importing import ImportOptions, import_files
+        from fyke_offline.progress import Progress
+
+        return import_files(paths, self.settings, ImportOptions(**options), self.load, Progress(progress), self.clock())
 
     def load(self, rows: "pl.DataFrame", progress: Callable[[int], None] = lambda rows: None) -> None:
         """Add checked rows in the log's schema to the log and the state, at bulk speed and without Kafka."""

@@ -15,15 +15,15 @@ from fyke_core.shelf import sync
 FORMAT_FOLDER = "v1"
 SCHEMA = pl.Schema(
     {
-        "ts": pl.Int64,  # nanoseconds
-        "type": pl.String,
-        "user": pl.String,
-        "item": pl.String,
+        "ts": pl.Int64(),  # nanoseconds
+        "type": pl.String(),
+        "user": pl.String(),
+        "item": pl.String(),
         "items": pl.List(pl.String),
-        "city": pl.String,
-        "id": pl.String,
-        "request_id": pl.String,
-        "rest": pl.String,  # the event's other fields, as a JSON object
+        "city": pl.String(),
+        "id": pl.String(),
+        "request_id": pl.String(),
+        "rest": pl.String(),  # the event's other fields, as a JSON object
     }
 )
 _COLUMNS = tuple(SCHEMA)[:-1]

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fyke.cli import evaluate, recall, serve, training
+from fyke.cli import evaluate, importing, recall, serve, training
 from fyke_core.errors import FykeError
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("import")(importing.import_files)
 app.command("serve")(serve.serve)
 app.command("train")(training.train)
 app.command("models")(training.models)

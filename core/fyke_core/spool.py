@@ -1,0 +1,61 @@
+"""Puts more log rows in time order than fit in memory."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+PIECE_BYTES = 192 << 20
+ROW_BYTES = 128  # what Polars holds for a row, beside its text
+ROW_GROUP = 16_384
+
+
+class Spool:
+    """Takes rows in any order. Past one piece, it keeps them as sorted files in `folder`."""
+
+    def __init__(self, folder: Path, piece_bytes: int = PIECE_BYTES) -> None:
+        self._folder, self._piece_bytes = folder, piece_bytes
+        self._held: list[pl.DataFrame] = []
+        self._held_bytes = 0
+        self._files: list[Path] = []
+        self._marks: list[np.ndarray] = []  # of each file: 64 times that divide it evenly
+        self.size = 0
+
+    def add(self, rows: pl.DataFrame) -> None:
+        if len(rows):
+            self._held.append(rows)
+            self._held_bytes += int(rows.estimated_size()) + ROW_BYTES * len(rows)
+            self.size += len(rows)
+        if self._held_bytes > self._piece_bytes:
+            self._spill()
+
+    def in_time_order(self) -> Iterator[pl.DataFrame]:
+        """Sorted pieces, each of about the same size. Rows with equal times may be in neighbouring pieces."""
+        if not self._files:
+            if self._held:
+                yield self._taken()
+            return
+        if self._held:
+            self._spill()
+        rows, time = pl.scan_parquet(self._files, glob=False), pl.col("ts")
+        marks = np.sort(np.concatenate(self._marks))
+        times, counts = np.unique(marks, return_counts=True)
+        crowded = times[counts >= 32]  # a time that fills half a piece is taken alone, file by file
+        bounds = np.unique([0, *marks[64::64], *crowded, *(crowded + 1), np.iinfo(np.int64).max]).tolist()
+        for begin, end in pairwise(bounds):
+            parts = [pl.scan_parquet(file, glob=False) for file in self._files] if begin in crowded else [rows]
+            for part in parts:
+                if len(piece := part.filter(time >= begin, time < end).collect()):
+                    yield piece.sort("ts", maintain_order=True)
+
+    def _taken(self) -> pl.DataFrame:
+        rows, self._held, self._held_bytes = pl.concat(self._held), [], 0
+        return rows if rows["ts"].is_sorted() else rows.sort("ts", maintain_order=True)
+
+    def _spill(self) -> None:
+        rows = self._taken()
+        self._files.append(self._folder / f"{len(self._files)}.parquet")
+        self._marks.append(rows["ts"].gather(np.arange(64) * len(rows) // 64).to_numpy())
+        rows.write_parquet(self._files[-1], compression="lz4", row_group_size=ROW_GROUP)
