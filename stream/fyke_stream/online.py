@@ -30,8 +30,8 @@ class TowerLearner:
         shares = part.array("clicks") ** self._options.negative_power
         shares /= shares.sum()
         drawn = np.random.default_rng(self.stamp).choice(len(shares), NEGATIVES, p=shares)
-        self._negatives = torch.tensor(self._vectors[drawn] / self._temperature)
-        self._log_p = torch.tensor(np.log(NEGATIVES * shares[drawn]), dtype=torch.float32)
+        self.negatives = torch.tensor(self._vectors[drawn] / self._temperature)
+        self.log_p = torch.tensor(np.log(NEGATIVES * shares[drawn]), dtype=torch.float32)
 
     def step(self, clicks: Clicks) -> Learned:
         positions = np.flatnonzero(clicks.new)
@@ -78,6 +78,6 @@ class TowerLearner:
         users = self.tower.with_id(encoded, leaves)
         with torch.no_grad():
             # The softmax's gradient: the item that the user was expected to click, less the one they did.
-            expected = torch.addmm(self._log_p, users, self._negatives.T, beta=-1).softmax(dim=1) @ self._negatives
+            expected = torch.addmm(self.log_p, users, self.negatives.T, beta=-1).softmax(dim=1) @ self.negatives
             errors = expected - torch.from_numpy(self._vectors[clicked] / np.float32(self._temperature))
         return users.detach().numpy(), torch.autograd.grad(users, leaves, errors)[0].numpy()

@@ -12,28 +12,28 @@ Dropout = Annotated[float, msgspec.Meta(ge=0, lt=1)]
 View = Literal["mask", "dropout", "complementary", "correlated"]
 
 
-class LoopOptions(Options):
-    dimensions: Dimensions = 64
+class LoopOptions(Options, frozen=True):
+    dimensions: Dimensions = 128
     history: Annotated[int, msgspec.Meta(ge=1, le=512)] = 64  # newest items of a user that the model reads
     batch: Count = 1024  # examples
     learning_rate: Positive = 0.003  # of dense layers (Adam)
     table_learning_rate: Positive = 0.1  # of embedding tables (row-wise Adagrad)
     epochs: Count = 30  # at most; training stops once validation stalls
-    max_examples: Count = 8_000_000  # bounds the epochs on a large log, down to one
+    max_examples: Count = 4_200_000  # bounds the epochs on a large log, down to one
     negative_power: NonNegative = 0.75  # catalogue negatives are drawn in proportion to clicks to this power
 
 
-class SoftmaxOptions(LoopOptions):
+class SoftmaxOptions(LoopOptions, frozen=True):
     hidden: Count = 128
-    dropout: Dropout = 0.2
+    dropout: Dropout = 0
     negatives: Literal["mixed", "catalogue", "in_batch"] = "mixed"
     catalogue_negatives: Count = 1024  # drawn for each batch, and shared by its examples
     log_p: bool = True  # correct listwise logits for how often an item is among the negatives
 
 
-class TowerOptions(SoftmaxOptions):
+class TowerOptions(SoftmaxOptions, frozen=True):
     loss: Literal["listwise", "pointwise", "hinge", "logistic"] = "listwise"
-    temperature: Positive = 0.08  # divides cosines in every loss but the hinge
+    temperature: Positive = 0.1  # divides cosines in every loss but the hinge
     margin: Positive = 0.3  # of the hinge
     negatives_per_positive: Count = 3  # for the pointwise and pairwise losses, and for hard negatives
     hard_share: Share = 0.5  # of the negatives of a user who has hard ones
@@ -46,7 +46,7 @@ class TowerOptions(SoftmaxOptions):
     freeze_pretrained: bool = False
 
 
-class TwoTowerOptions(TowerOptions):
+class TwoTowerOptions(TowerOptions, frozen=True):
     warm_start: bool = True
     online_learning_rate: NonNegative = 0.02
     online_decay: Share = 0.1  # of a user's online embedding, at each click
@@ -54,17 +54,17 @@ class TwoTowerOptions(TowerOptions):
     index: IndexOptions = IndexOptions()
 
 
-class MfOptions(LoopOptions):
+class MfOptions(LoopOptions, frozen=True):
     zeros_per_positive: Count = 8
     regularisation: Positive = 0.02
     index: IndexOptions = IndexOptions()
 
 
-class YoutubeDnnOptions(SoftmaxOptions):
+class YoutubeDnnOptions(SoftmaxOptions, frozen=True):
     index: IndexOptions = IndexOptions()
 
 
-class DeepRetrievalOptions(TowerOptions):
+class DeepRetrievalOptions(TowerOptions, frozen=True):
     nodes: Annotated[int, msgspec.Meta(ge=2, le=1024)] | None = None  # K, a layer; by default set by size
     depth: Annotated[int, msgspec.Meta(ge=1, le=6)] = 3  # D
     paths: Count = 3  # J, an item

@@ -28,9 +28,9 @@ class Batch(NamedTuple):
         """`weights` is [rows, queries]."""
         queries, history = weights.shape[1], positions.shape[1] - 1
         distances = np.arange(history - queries, history)[:, None] - np.arange(history)
-        users, earlier, examples = data.users[positions], positions[:, None, :-1], positions[:, -queries:, None]
-        is_seen = (users[:, -queries:, None] == users[:, None, :-1]) & (distances >= 0) & (earlier != examples)
-        likes = is_seen * data.likes[earlier]
+        users, earlier = data.users[positions], positions[:, :-1]
+        is_seen = (users[:, -queries:, None] == users[:, None, :-1]) & (distances >= 0)
+        likes = is_seen * (data.likes[earlier] * (earlier != positions[:, 1:]))[:, None]  # padding repeats a position
         return cls(
             positions, data.items[positions], likes, distances.clip(0), weights.ravel(), users[:, -queries:].ravel()
         )
@@ -78,6 +78,5 @@ def _shuffled(data: Dataset, used: np.ndarray, random: np.random.Generator) -> n
 
 def ending_at(data: Dataset, positions: np.ndarray, history: int) -> Batch:
     """One row for each of these interactions, with it as the only example."""
-    rows = positions[:, None] + np.arange(-history, 1)
-    rows = np.where(rows < 0, positions[:, None], rows)
+    rows = (positions[:, None] + np.arange(-history, 1)).clip(0)
     return Batch.of(data, rows, np.ones((len(positions), 1), np.float32))

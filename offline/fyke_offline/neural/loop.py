@@ -101,13 +101,13 @@ class Trainer:
         self.epoch(np.ones_like(used), model.rates, (1, 0), report)
         return done + 1
 
-    def update(self, unseen: np.ndarray, progress: Callable[[float], None]) -> None:
-        """One epoch over the unseen interactions. Those just before them are read as history."""
-        data = self.model.data
+    def update(self, progress: Callable[[float], None]) -> None:
+        """One epoch over the interactions that have a rate. Those just before them are read as history."""
+        data, unseen = self.model.data, self.model.rates > 0
         totals = np.concatenate(([0], np.cumsum(unseen)))
         reach = np.minimum(np.arange(len(unseen)) + self.options.history + 1, data.indptr[data.users + 1])
         if unseen.any():
-            self.epoch(totals[reach] > totals[:-1], self.model.rates * unseen, (0.5, 0), progress)
+            self.epoch(totals[reach] > totals[:-1], self.model.rates, (0.5, 0), progress)
 
     def epoch(
         self, used: np.ndarray, rates: np.ndarray, pace: tuple[float, float], progress: Callable[[float], None]

@@ -24,6 +24,10 @@ def logistic(positive: Tensor, negatives: Tensor, counted: Tensor, temperature: 
     return (functional.softplus((negatives - positive[:, None]) / temperature) * counted).mean(dim=1)
 
 
+def squared(positive: Tensor, interest: Tensor, zeros: Tensor) -> Tensor:
+    return (interest - positive).square() + zeros.square().sum(dim=1)
+
+
 def listwise(positive: Tensor, rivals: Tensor) -> Tensor:
     """Softmax cross-entropy, from the positive's logit and the log-sum-exp of the negatives'."""
     return functional.softplus(rivals - positive)

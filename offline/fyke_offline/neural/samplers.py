@@ -95,7 +95,7 @@ class Negatives:
         self.spared = spared(data)
         self._random, self._is_corrected = random, options.log_p
         self._catalogue = by_popularity(data.popularity, options.negative_power)
-        self._batch_shares = np.bincount(data.items, rates, data.item_count) / rates.sum()
+        self._batch_shares = np.bincount(data.items, rates, data.item_count) / max(rates.sum(), 1e-9)
         self._draws = 0 if options.negatives == "in_batch" else options.catalogue_negatives
         self._uses_batch = options.negatives != "catalogue"
 

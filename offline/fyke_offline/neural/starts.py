@@ -26,7 +26,7 @@ def start_from_pretrained(model: Towers, job: Job) -> None:
         return
     keys, vectors = _read_vectors(options.pretrained, job)
     rows = KeyTable(keys).rows(job.data.item_keys)
-    found = np.flatnonzero((rows >= 0) & vectors.any(axis=1)[rows])
+    found = np.flatnonzero((rows >= 0) & vectors[rows].any(axis=1))
     if not len(found):
         raise BadInput(f"`pretrained`: {options.pretrained} has a vector for none of the log's items")
     vectors = vectors[rows[found]].astype(np.float64)

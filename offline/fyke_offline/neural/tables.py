@@ -48,7 +48,7 @@ class Table(nn.Module):
 
     def __init__(self, size: int, dimensions: int, spread: float = 0.05, pace: float = 1) -> None:
         super().__init__()
-        self._pace = pace  # multiplies the learning rate
+        self.pace = pace  # multiplies the learning rate
         self.register_buffer("weight", torch.randn(size, dimensions) * spread)
         self.register_buffer("squares", torch.full((size,), 0.1))  # summed squared gradients; infinite when frozen
         self._lent: list[tuple[Tensor, Tensor]] = []
@@ -83,7 +83,7 @@ class Table(nn.Module):
         for index, embeddings in self._lent:
             if (gradient := embeddings.grad) is not None:
                 self.squares.index_add_(0, index, gradient.square().mean(dim=1))
-                steps = gradient.mul_(self.squares[index, None].rsqrt() * (-learning_rate * self._pace))
+                steps = gradient.mul_(self.squares[index, None].rsqrt() * (-learning_rate * self.pace))
                 self.weight.index_add_(0, index, steps)
         self._lent.clear()
 

@@ -25,6 +25,7 @@ _USER_ID_PACE = 0.1  # of its steps, which land beside a unit vector
 
 class Towers(Model):
     def __init__(self, job: Job, options: TowerOptions, previous: Part | None = None) -> None:
+        """With `previous`, its vocabularies keep their meaning, and only the job's unseen interactions are examples."""
         super().__init__(job, options)
         data, size = job.data, options.dimensions
         self.options = options
@@ -38,6 +39,8 @@ class Towers(Model):
         self.item_tower = ItemTower(size)
         self.user_tower = UserTower(size, options.history, options.hidden, options.dropout)
         self.rates = samplers.positive_rates(data, options.positive_power)
+        if previous:
+            self.rates *= job.unseen
         self._negatives = samplers.Negatives(data, self.rates, options, self.random)
         self._hard = samplers.rejected(data) > self._negatives.spared
         self._views = Views(self.item_features.bags, self.random) if options.self_supervision else None

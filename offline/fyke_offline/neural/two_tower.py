@@ -25,7 +25,7 @@ def build(job: Job) -> dict[str, Any]:
     start_from_pretrained(model, job)
     if previous and job.unseen is not None:
         start_from_part(model, previous)
-        Trainer(model).update(job.unseen, job.progress)
+        Trainer(model).update(job.progress)
         epochs, updated = 1, previous.meta["updated"] + int(job.unseen.sum())
     else:
         epochs, updated = Trainer(model).fit(job.progress), 0
