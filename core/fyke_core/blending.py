@@ -10,6 +10,7 @@ from fyke_core.live import catalogue
 from fyke_core.live.replica import Live
 from fyke_core.live.trends import SPEEDS
 from fyke_core.scratch import slot_of, table_for, table_of
+from fyke_core.state.transition import PRECEDING
 from fyke_core.times import SECOND
 
 DEPTH = 100  # candidates from each channel, unless the request wants more
@@ -17,8 +18,7 @@ PER_CHANNEL = 5  # features
 # The features after those of the channels. All but the first two depend on real times.
 HISTORY, POPULARITY, TRENDS = 0, 1, 2
 AGE = TRENDS + SPEEDS - 1
-IDLE, CITY_SHARE, CITY_LIFT, HAS_CITY = AGE + 1, AGE + 2, AGE + 3, AGE + 4
-GENERAL = HAS_CITY + 1
+IDLE, CITY_SHARE, CITY_LIFT, HAS_CITY, AFFINITY, GENERAL = range(AGE + 1, AGE + 7)
 _ONE = np.ones(1, np.float32)
 
 
@@ -40,15 +40,24 @@ def merge(rows: np.ndarray, scores: np.ndarray, ends: np.ndarray) -> tuple[np.nd
 
 
 def describe(
-    live: Live, rows: np.ndarray, ranks: np.ndarray, scores: np.ndarray, seed_times: np.ndarray, city_key: int
+    live: Live,
+    rows: np.ndarray,
+    ranks: np.ndarray,
+    scores: np.ndarray,
+    seed_rows: np.ndarray,
+    seed_times: np.ndarray,
+    city_key: int,
 ) -> np.ndarray:
     """The candidates' float32 features: `PER_CHANNEL` for each channel, all zero where it is absent, then `GENERAL`."""
     trends, clock = live.trends, live.clock
     city = live.city_trends.shares(np.array([city_key]), _ONE, 10.0)
-    idle = (clock.newest - seed_times[-1]) / SECOND if len(seed_times) else 0.0
+    gaps = (clock.newest - seed_times[-PRECEDING:]) / SECOND
+    idle = gaps[-1] if len(gaps) else 0.0
     ages = clock.now - clock.active(live.catalogue.facts[rows, catalogue.BORN])
     factors = trends.factors(clock.now)
-    return _describe(rows, ranks, scores, trends.counts, trends.totals, factors, ages, *city, len(seed_times), idle)
+    features = _describe(rows, ranks, scores, trends.counts, trends.totals, factors, ages, *city, len(seed_rows), idle)
+    features[:, AFFINITY - GENERAL] = live.tastes.affinities(rows, seed_rows, gaps, city_key)
+    return features
 
 
 @fast_kernel

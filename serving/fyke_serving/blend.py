@@ -89,7 +89,7 @@ class LearnedBlend:
 
 
 def features_of(query: Query, candidates: Candidates) -> np.ndarray:
-    return blending.describe(query.live, *candidates, query.seed_times, query.city_key)
+    return blending.describe(query.live, *candidates, query.seed_rows, query.seed_times, query.city_key)
 
 
 def _softmax(logits: np.ndarray) -> np.ndarray:

@@ -18,7 +18,18 @@ from fyke_core.settings import Settings
 from fyke_core.state import layout
 from fyke_core.state.actions import Actions
 from fyke_core.state.record import has_moved, joined
-from fyke_core.state.transition import ACTION, EXPOSURE, RANKED, SIGNAL_TIME, Activity, Outcome, Rules, advance
+from fyke_core.state.transition import (
+    ACTION,
+    CONTEXT,
+    EXPOSURE,
+    PRECEDING,
+    RANKED,
+    SIGNAL_TIME,
+    Activity,
+    Outcome,
+    Rules,
+    advance,
+)
 from fyke_core.stores.base import Store
 from fyke_core.times import DAY, SECOND
 from fyke_stream.accounts import Accounts
@@ -55,7 +66,9 @@ class Applier:
         if batch.rare or any(map(has_moved, records)):
             batch, records, edited = Accounts(self.store, batch, records).settle()
         now, user_keys = self._clock(), user_keys_of(batch.digests)
-        outcome = advance(*joined(records), user_keys, self._counters(batch), batch.rows, self._rules(now, learner))
+        outcome = advance(
+            *joined(records), user_keys, self._counters(batch), batch.rows, self._rules(now, learner, batch.backfill)
+        )
         if edited:
             outcome.changed[list(edited)] = True
         change = _change(batch, outcome, now)
@@ -79,7 +92,7 @@ class Applier:
             counters[users] = self.store.start_counters([batch.digests[user] for user in users])
         return counters
 
-    def _rules(self, now: float, learner: Learner | None) -> Rules:
+    def _rules(self, now: float, learner: Learner | None, backfill: bool) -> Rules:
         cache = self._settings.channels.cache
         return Rules(
             weights=self.actions.weights,
@@ -91,6 +104,7 @@ class Applier:
             cache_since=int(now * SECOND - cache.days * DAY),
             embedding_stamp=learner.stamp if learner else 0,
             embedding_words=(learner.dimensions + 3) // 4 if learner else 0,
+            context=PRECEDING if backfill else CONTEXT,
         )
 
 
@@ -106,6 +120,8 @@ def _change(batch: Batch, outcome: Outcome, now: float) -> feed.Change:
         touched=touched.tobytes(),
         signals=outcome.signals[order].tobytes(),
         votes=outcome.votes[order].tobytes(),
+        contexts=outcome.contexts.tobytes(),
+        backfill=batch.backfill,
         edits=batch.edits,
     )
     if batch.requests:

@@ -1,6 +1,6 @@
 """Events as columns, ready to apply."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,6 +21,7 @@ class Batch:
     rare: list[tuple[int, Event]] = field(default_factory=list)  # (user, event) for what the kernel doesn't handle
     edits: list[Edit] = field(default_factory=list)
     requests: dict[int, str] = field(default_factory=dict)  # an action's `request_id`, by its position in `names`
+    backfill: bool = False  # see `Change.backfill`
 
     def sort(self) -> None:
         rows = self.rows
@@ -35,7 +36,8 @@ class Batch:
         rows = Activity(*(column[first:last] for column in self.rows))
         rare = [(user - begin, event) for user, event in self.rare if begin <= user < end]
         rows, edits = rows._replace(users=rows.users - np.int32(begin)), [] if begin else self.edits
-        return Batch(self.digests[begin:end], rows, self.names, self.named[first:last], rare, edits, self.requests)
+        digests, named = self.digests[begin:end], self.named[first:last]
+        return replace(self, digests=digests, rows=rows, named=named, rare=rare, edits=edits)
 
 
 @kernel

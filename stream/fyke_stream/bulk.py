@@ -14,16 +14,22 @@ from fyke_stream.batch import Batch
 
 CHUNK_ROWS = 250_000
 EVENTS_AT_ONCE = 10_000
+# The live signals are mostly about the latest rows, so these go in small chunks, which stay closer to time order.
+RECENT_ROWS, RECENT_CHUNK_ROWS = 300_000, 10_000
 
 
 def apply_rows(applier: Applier, rows: pl.DataFrame, progress: Callable[[int], None] = lambda rows: None) -> None:
     """Apply log rows in time order. `progress` is told how many more are done."""
     is_plain = pl.col("type").is_in([*applier.actions.marks, "exposure"])
-    for chunk in rows.sort("ts", maintain_order=True).iter_slices(CHUNK_ROWS):
+    rows, old = rows.sort("ts", maintain_order=True), max(len(rows) - RECENT_ROWS, 0)
+    chunks = [(chunk, True) for chunk in rows[:old].iter_slices(CHUNK_ROWS)]
+    for chunk, is_old in chunks + [(chunk, False) for chunk in rows[old:].iter_slices(RECENT_CHUNK_ROWS)]:
         # The others go first, so that a deletion or merge is in place for the activity that it covers.
         for others in chunk.filter(~is_plain).iter_slices(EVENTS_AT_ONCE):
             applier.apply(list(to_events(others)), learn=False)
-        applier.apply_batch(_plain_batch(chunk.filter(is_plain), applier.actions.marks), learn=False)
+        batch = _plain_batch(chunk.filter(is_plain), applier.actions.marks)
+        batch.backfill = is_old
+        applier.apply_batch(batch, learn=False)
         progress(len(chunk))
 
 

@@ -38,6 +38,8 @@ class Change(msgspec.Struct, omit_defaults=True):
     touched: bytes = b""  # int64 [len(ids), TOUCHED_WORDS]; LAST_ACTIVE is -1 without an action
     signals: bytes = b""  # see `transition.Outcome`
     votes: bytes = b""
+    contexts: bytes = b""
+    backfill: bool = False  # history being imported: contexts are cut short, and the tastes don't learn from it
     edits: list[Edit] = field(default_factory=list)
     pulls: Pulls | None = None
     attributed: list[tuple[str, int]] = field(default_factory=list)  # (request ID, item key) of new actions

@@ -14,15 +14,23 @@ from fyke_core.live.change import TOUCHED_WORDS, Change, table
 from fyke_core.live.clock import EventClock
 from fyke_core.live.pairs import PairCounts
 from fyke_core.live.pulls import PullSums
+from fyke_core.live.tastes import SESSION_HALF_LIFE, Tastes
 from fyke_core.live.trends import Trends
 from fyke_core.settings import Settings
-from fyke_core.state.transition import PRECEDING, SIGNAL_CITY, SIGNAL_KEY, SIGNAL_PRECEDING, SIGNAL_TIME, SIGNAL_WORDS
+from fyke_core.state.transition import (
+    PRECEDING,
+    SIGNAL_BEGIN,
+    SIGNAL_CITY,
+    SIGNAL_END,
+    SIGNAL_KEY,
+    SIGNAL_TIME,
+    SIGNAL_WORDS,
+)
 from fyke_core.stores.base import START, Position, Snapshot, Store, number_of
 
 SNAPSHOT_FORMAT = b"\1"
 MIN_BACKLOG_BYTES = 8 << 20
 CITIES, CITY_TARGETS, CITY_HALF_LIFE = 16_384, 256, 1800.0
-SESSION_HALF_LIFE = 1800.0  # seconds between two actions that halve their link, down to a floor
 
 
 class Live:
@@ -35,6 +43,7 @@ class Live:
         self.trends = Trends()
         self.city_trends = PairCounts(CITIES, CITY_TARGETS, CITY_HALF_LIFE)
         self.covisits = PairCounts(covisit.sources, covisit.targets, covisit.half_life_hours * 3600)
+        self.tastes = Tastes(covisit.sources)
         self.pulls = PullSums()
         self.position = START
         self.events = 0  # rows of activity, ever
@@ -44,32 +53,39 @@ class Live:
     def apply(self, change: Change) -> None:
         if change.edits:
             erased = self.catalogue.edit(change.edits)
-            self.trends.reserve(self.catalogue.size)
+            self._reserve()
             for row in erased:
                 self.trends.forget(row)
                 self.covisits.forget(self.catalogue.keys[row])
         if change.ids:
             self.catalogue.touch(change.ids, table(change.touched, np.int64, TOUCHED_WORDS))
-            self.trends.reserve(self.catalogue.size)
+            self._reserve()
         if change.signals:
-            self._count(table(change.signals, np.int64, SIGNAL_WORDS), table(change.votes, np.float32, 1 + PRECEDING))
+            self._count(change)
         if change.pulls:
             self.pulls.add(change.pulls)
         self.events += change.events
         self.applied, self.delay = change.applied, max(change.applied - change.newest / 1e9, 0)
 
-    def _count(self, signals: np.ndarray, votes: np.ndarray) -> None:
+    def _reserve(self) -> None:
+        self.trends.reserve(self.catalogue.size)
+        self.tastes.reserve(self.catalogue.size)
+
+    def _count(self, change: Change) -> None:
         """Count new actions, which come in time order."""
-        times = signals[:, SIGNAL_TIME]
+        signals, votes = table(change.signals, np.int64, SIGNAL_WORDS), table(change.votes, np.float32, 1 + PRECEDING)
+        contexts, times = np.frombuffer(change.contexts, np.int64), signals[:, SIGNAL_TIME]
         self.clock.advance(times)
         slots, facts = self.catalogue.table.slots, self.catalogue.facts
-        overall, by_city, covisits = _expand(signals, votes, self.clock.active(times), slots, facts)
+        overall, by_city, covisits = _expand(signals, votes, contexts, self.clock.active(times), slots, facts)
         if len(overall[0]):
             self.trends.add(*overall[1:])
         if len(by_city[0]):
             self.city_trends.add(*by_city)
         if len(covisits[0]):
             self.covisits.add(*covisits)
+        if not change.backfill:
+            self.tastes.learn(slots, signals, votes, contexts)
 
     def encode(self) -> bytes:
         body = msgspec.msgpack.encode(columns.dump(self))
@@ -82,7 +98,7 @@ class Live:
             raise Damaged("the catalogue's snapshot is damaged or in a later format; `fyke rebuild` restores it")
         live = cls(settings)
         columns.restore(live, msgspec.msgpack.decode(body))
-        live.trends.reserve(live.catalogue.size)
+        live._reserve()
         if live.catalogue.precision != settings.channels.geohash.precision:
             live.catalogue.reindex(settings.channels.geohash.precision)
         return live
@@ -93,7 +109,12 @@ _Counts = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # source keys, 
 
 @kernel
 def _expand(
-    signals: np.ndarray, votes: np.ndarray, seconds: np.ndarray, slots: np.ndarray, facts: np.ndarray
+    signals: np.ndarray,
+    votes: np.ndarray,
+    contexts: np.ndarray,
+    seconds: np.ndarray,
+    slots: np.ndarray,
+    facts: np.ndarray,
 ) -> tuple[_Counts, _Counts, _Counts]:
     """What the signals add to overall trends, city trends and co-visits."""
     overall, by_city, covisits = _counts(len(signals)), _counts(len(signals)), _counts(len(signals) * PRECEDING)
@@ -105,11 +126,9 @@ def _expand(
         overall_size = _put(overall, overall_size, 0, row, seconds[i], vote)
         if signals[i, SIGNAL_CITY]:
             city_size = _put(by_city, city_size, signals[i, SIGNAL_CITY], row, seconds[i], vote)
-        for back in range(PRECEDING):
-            source = signals[i, SIGNAL_PRECEDING + back]
-            if source:
-                closeness = 0.1 + 0.9 * np.exp2(-votes[i, 1 + back] / SESSION_HALF_LIFE)
-                covisit_size = _put(covisits, covisit_size, source, row, seconds[i], vote * closeness * 0.5**back)
+        for back, source in enumerate(contexts[signals[i, SIGNAL_BEGIN] : signals[i, SIGNAL_END]][:PRECEDING]):
+            closeness = 0.1 + 0.9 * np.exp2(-votes[i, 1 + back] / SESSION_HALF_LIFE)
+            covisit_size = _put(covisits, covisit_size, source, row, seconds[i], vote * closeness * 0.5**back)
     return _first(overall, overall_size), _first(by_city, city_size), _first(covisits, covisit_size)
 
 

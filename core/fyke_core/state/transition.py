@@ -12,12 +12,13 @@ from fyke_core.state.layout import copy_into, whole_seconds, widened
 ACTION, MOVED_ACTION, EXPOSURE, RANKED, DISLIKE, CITY = range(6)
 """Kinds of activity. A moved action comes from a guest's record, and so was counted in trends already."""
 
-PRECEDING = 4  # earlier items that a new action is paired with
+CONTEXT = 48  # earlier items that go with a new action, for the tastes to learn from
+PRECEDING = 4  # the latest of those, which it is counted as following
 FULL_VOTE_ITEMS = 500  # past this many consumed items, a user's vote in the shared signals shrinks
 
 # Columns of a signal: one new action, as the trends and co-visits need it.
-SIGNAL_KEY, SIGNAL_TIME, SIGNAL_CITY, SIGNAL_PRECEDING = range(4)
-SIGNAL_WORDS = SIGNAL_PRECEDING + PRECEDING
+SIGNAL_KEY, SIGNAL_TIME, SIGNAL_CITY, SIGNAL_BEGIN, SIGNAL_END = range(5)  # the last two bound its context
+SIGNAL_WORDS = 5
 
 
 class Activity(NamedTuple):
@@ -40,6 +41,7 @@ class Rules(NamedTuple):
     cache_since: int  # nanoseconds
     embedding_stamp: int  # 0 when nothing learns online
     embedding_words: int
+    context: int  # CONTEXT, or PRECEDING to leave the tastes alone
 
 
 class Outcome(NamedTuple):
@@ -50,6 +52,7 @@ class Outcome(NamedTuple):
     new: np.ndarray  # by row: an action or exposure that the user's state lacked
     signals: np.ndarray  # int64 [n, SIGNAL_WORDS]
     votes: np.ndarray  # float32 [n, 1 + PRECEDING]: the signal's weight, then seconds since each preceding item
+    contexts: np.ndarray  # int64 keys of the items before each signal, newest first
 
 
 @kernel
@@ -63,6 +66,7 @@ def advance(
     kept, new = np.zeros(size, np.bool_), np.zeros(size, np.bool_)
     actions = np.count_nonzero(rows.kinds == ACTION)
     signals, votes = np.zeros((actions, SIGNAL_WORDS), np.int64), np.zeros((actions, 1 + PRECEDING), np.float32)
+    contexts = np.empty(actions * rules.context, np.int64)
     signal_count = begin = 0
     for user in range(users):
         old, end = words[offsets[user] : offsets[user + 1]], begin
@@ -70,7 +74,17 @@ def advance(
             kept[end] = rows.times[end] >= old[layout.ERASED_BEFORE]
             end += 1
         record, signal_count = _advance_user(
-            old, user_keys[user], counters[user], rows, begin, end, rules, kept, new, signals, votes, signal_count
+            old,
+            user_keys[user],
+            counters[user],
+            rows,
+            begin,
+            end,
+            rules,
+            kept,
+            new,
+            (signals, votes, contexts),
+            signal_count,
         )
         changed[user] = not _equal(old, record)
         record[layout.VERSION] += 1
@@ -79,7 +93,8 @@ def advance(
             out = widened(out, 2 * out_offsets[user + 1])
         copy_into(out[out_offsets[user] :], record)
         begin = end
-    return Outcome(out, out_offsets, changed, kept, new, signals[:signal_count], votes[:signal_count])
+    contexts = contexts[: signals[signal_count - 1, SIGNAL_END] if signal_count else 0]
+    return Outcome(out, out_offsets, changed, kept, new, signals[:signal_count], votes[:signal_count], contexts)
 
 
 @kernel
@@ -93,11 +108,11 @@ def _advance_user(
     rules: Rules,
     kept: np.ndarray,
     new: np.ndarray,
-    signals: np.ndarray,
-    votes: np.ndarray,
+    emitted: tuple[np.ndarray, np.ndarray, np.ndarray],
     signal_count: int,
 ) -> tuple[np.ndarray, int]:
     keys, times, marks, barred, exposures, cached, embedding, profile = layout.sections(old)
+    signals, votes, contexts = emitted
     header, incoming = old[: layout.HEADER_WORDS].copy(), (rows.keys, rows.times, rows.marks)
     for row in _rows_of(rows, begin, end, kept, CITY, CITY):
         if (rows.times[row], rows.keys[row]) > (header[layout.CITY_TIME], header[layout.CITY]) or not header[
@@ -116,7 +131,10 @@ def _advance_user(
                 new[origins[i]] = True
                 signals[signal_count, SIGNAL_CITY] = header[layout.CITY]
                 votes[signal_count, 0] = vote * rules.weights[entries[2][i] >> 16]
-                _describe(entries, i, signals[signal_count], votes[signal_count])
+                free = signals[signal_count, SIGNAL_BEGIN] = (
+                    signals[signal_count - 1, SIGNAL_END] if signal_count else 0
+                )
+                _describe(entries, i, signals[signal_count], votes[signal_count], contexts[free : free + rules.context])
                 signal_count += 1
                 if rules.embedding_stamp and header[layout.EMBEDDING_STAMP] != rules.embedding_stamp:
                     header[layout.EMBEDDING_STAMP] = rules.embedding_stamp
@@ -147,18 +165,25 @@ def _rows_of(rows: Activity, begin: int, end: int, kept: np.ndarray, first_kind:
 
 
 @kernel
-def _describe(entries: history.Entries, position: int, signal: np.ndarray, vote: np.ndarray) -> None:
-    """Fill in the signal for one entry, with the distinct items that came just before it."""
+def _describe(
+    entries: history.Entries, position: int, signal: np.ndarray, vote: np.ndarray, context: np.ndarray
+) -> None:
+    """Fill in the signal for one entry, with the items that came before it; the `PRECEDING` ones are distinct."""
     keys, times, _ = entries
-    signal[SIGNAL_KEY], signal[SIGNAL_TIME] = keys[position], times[position]
     found = 0
-    for i in range(position - 1, max(position - 1 - 4 * PRECEDING, -1), -1):
+    for i in range(position - 1, max(position - 1 - 4 * len(context), -1), -1):
         repeated = keys[i] == keys[position]
-        for earlier in range(found):
-            repeated |= keys[i] == signal[SIGNAL_PRECEDING + earlier]
-        if not repeated and found < PRECEDING:
-            signal[SIGNAL_PRECEDING + found], vote[1 + found] = keys[i], (times[position] - times[i]) / 1e9
+        for earlier in range(found if found < PRECEDING else 0):
+            repeated |= keys[i] == context[earlier]
+        if not repeated:
+            if found < PRECEDING:
+                vote[1 + found] = (times[position] - times[i]) / 1e9
+            context[found] = keys[i]
             found += 1
+            if found == len(context):
+                break
+    signal[SIGNAL_KEY], signal[SIGNAL_TIME] = keys[position], times[position]
+    signal[SIGNAL_END] = signal[SIGNAL_BEGIN] + found
 
 
 @kernel

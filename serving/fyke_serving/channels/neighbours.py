@@ -81,7 +81,7 @@ def _best(
         is_cut = False
         for i in range(len(seeds)):
             begin, weight = spans[i, 0], weights[i]
-            end = spans[i, 0] = min(spans[i, 1], begin + 1 + int(reads * (weight / total)))
+            end = spans[i, 0] = min(spans[i, 1], begin + 1 + int(reads * min(weight / total, 1)))
             is_cut |= end < spans[i, 1]
             for ahead in range(spans[i + 1, 0] + 16, min(spans[i + 1, 1], spans[i + 1, 0] + 64), 16):
                 prefetch(neighbours, ahead)
