@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from fyke_core.errors import BadInput
-from fyke_core.times import SECOND, nanoseconds
+from fyke_core.times import SECOND, UNIT_BOUNDS, nanoseconds
 
 MAX_BODY_BYTES = 16 << 20
 MAX_ID_LENGTH = 256
@@ -215,6 +215,11 @@ def to_wire(event: Event) -> dict[str, Any]:
     if event.ts is not None:
         fields["ts"] = event.ts / SECOND
     return fields
+
+
+def to_exact_wire(event: Event) -> dict[str, Any]:
+    """As `to_wire` for a stamped event, but with `ts` left in nanoseconds unless it would be read in another unit."""
+    return msgspec.to_builtins(event) if event.ts >= UNIT_BOUNDS[-2][0] else to_wire(event)
 
 
 def given_fields(event: Event, names: tuple[str, ...]) -> dict[str, Any]:

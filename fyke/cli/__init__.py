@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from fyke.cli import evaluate, importing, recall, serve, training
+from fyke.cli import evaluate, importing, recall, serve, status, stream, training
 from fyke_core.errors import FykeError
 
 app = typer.Typer(
@@ -16,11 +16,15 @@ app = typer.Typer(
 )
 app.command("import")(importing.import_files)
 app.command("serve")(serve.serve)
+app.command("status")(status.status)
+app.command("stream")(stream.stream)
 app.command("train")(training.train)
 app.command("models")(training.models)
 app.command("evaluate")(evaluate.evaluate)
 app.command("recall")(recall.recall)
 app.command("similar")(recall.similar)
+app.command("rebuild")(stream.rebuild)
+app.add_typer(stream.dead_letters, name="dead-letters")
 
 
 def main() -> None:

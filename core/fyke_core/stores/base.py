@@ -74,6 +74,10 @@ class Store(ABC):
         """About how many bytes the feed has gained since the last snapshot, and the size of that snapshot."""
 
     @abstractmethod
+    def clear(self) -> None:
+        """Drop all that the log can restore: the records, the feed and its snapshot."""
+
+    @abstractmethod
     def close(self) -> None: ...
 
     @contextmanager

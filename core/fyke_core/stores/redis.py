@@ -1,5 +1,6 @@
 """The Redis store. Needs Redis 6.2 or Valkey."""
 
+import re
 import secrets
 from collections.abc import Sequence
 from typing import Any
@@ -126,6 +127,15 @@ class RedisStore(Store):
 
     def backlog(self) -> tuple[int, int]:
         return int(self.call("GET", self._backlog) or 0), int(self.call("LINDEX", self._snapshot, 1) or 0)
+
+    def clear(self) -> None:
+        # The feed goes first: a record written meanwhile is then either dropped, or matched by an entry in the new one.
+        self.call("UNLINK", self._head, self._feed, self._backlog, self._snapshot)
+        pattern, cursor = re.sub(rb"[][*?\\]", rb"\\\g<0>", self._records) + b"?" * 16, None
+        while cursor != b"0":
+            cursor, keys = self.call("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 5000)
+            if keys:
+                self.call("UNLINK", *keys)
 
     def close(self) -> None:
         idle, self._idle = self._idle, []

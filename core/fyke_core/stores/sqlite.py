@@ -145,6 +145,11 @@ class SqliteStore(Store):
         gained = self._state.run("SELECT total(length(change)) FROM feed WHERE number > ?", (self._snapshot_number(),))
         return int(gained[0][0]), int(self._state.run("SELECT total(length(piece)) FROM snapshot")[0][0])
 
+    def clear(self) -> None:
+        with self._state.transaction():
+            for table in ("records", "feed", "snapshot"):
+                self._state.run(f"DELETE FROM {table}")
+
     def close(self) -> None:
         self._state.close()
         self._counters.close()

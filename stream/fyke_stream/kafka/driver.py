@@ -1,0 +1,136 @@
+"""A Faust consumer that hands its agent a whole fetch as one message.
+
+Faust's own path costs about 70 µs a record, reads aborted transactions, and commits past a record whose agent raised.
+This one keeps Faust's group membership, rebalancing and commit timer, and follows three rules:
+
+1. One fetch is under way at a time.
+2. Only the offsets that the agent reports as durable are committed.
+3. After a rebalance, or a fetch that the agent gave up, reading starts again from the committed offsets.
+"""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer
+from aiokafka.errors import IllegalStateError
+from faust.transport.drivers import aiokafka as faust_aiokafka
+from faust.types import ConsumerMessage
+from mode.utils.futures import notify
+
+from fyke_core.errors import Unavailable
+from fyke_stream.kafka.brokers import Offsets, connection
+from fyke_stream.kafka.sink import UNREAD, Fetch
+
+SESSION_SECONDS = 8  # until a dead worker's partitions move
+IDLE_SECONDS = 0.4  # between empty fetches
+
+
+class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
+    """Owns the connection, so that heartbeats go on while the agent works."""
+
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        app: Any = self.app
+        return AIOKafkaConsumer(
+            **connection(app.settings),
+            group_id=app.conf.id,
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            isolation_level="read_committed",
+            session_timeout_ms=SESSION_SECONDS * 1000,
+            heartbeat_interval_ms=500,
+            rebalance_timeout_ms=30_000,
+            metadata_max_age_ms=10_000,  # how soon new partitions are found
+            fetch_min_bytes=app.sink.fetch_min_bytes,
+            fetch_max_wait_ms=200,
+            fetch_max_bytes=2 << 20,
+        )
+
+    async def rewind(self) -> Offsets:
+        """Go back to the committed offsets, and return them."""
+        consumer, offsets = self._ensure_consumer(), {}
+        for partition in consumer.assignment():
+            committed = await consumer.committed(partition)
+            if committed is None:
+                await consumer.seek_to_beginning(partition)
+            else:
+                consumer.seek(partition, committed)
+            offsets[partition] = UNREAD if committed is None else committed
+        return offsets
+
+    async def fetch(self, starts: Offsets) -> Fetch:
+        consumer = self._ensure_consumer()
+        fetched = await consumer.getmany(timeout_ms=int(IDLE_SECONDS * 1000))
+        # Positions also move past aborted records and transaction markers.
+        ends = {partition: await consumer.position(partition) for partition in starts}
+        lag = sum(max((consumer.last_stable_offset(partition) or 0) - end, 0) for partition, end in ends.items())
+        return Fetch([record for records in fetched.values() for record in records], starts, ends, lag)
+
+
+class FetchConsumer(faust_aiokafka.Consumer):
+    """For an app with `settings` and a `sink`."""
+
+    _thread: _Thread
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._durable: dict[Any, int] = {}
+        self._acknowledged = asyncio.Event()
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _drain_messages(self, fetcher: Any) -> None:
+        while not fetcher.should_stop:
+            await self.can_resume_flow.wait()
+            with suppress(IllegalStateError, AssertionError):  # how aiokafka says that a partition was just revoked
+                await self._deliver_until_interrupted()
+
+    async def _deliver_until_interrupted(self) -> None:
+        generation = self.app.consumer_generation_id
+        starts = await self._thread.call_thread(self._thread.rewind)
+        while True:
+            fetch = await self._thread.call_thread(self._thread.fetch, starts)
+            if not self.flow_active or generation != self.app.consumer_generation_id:
+                return
+            if starts:  # else there are more workers than partitions
+                self._acknowledged.clear()
+                await self.callback(_message_of(fetch, generation))
+                await self._acknowledged.wait()
+                if fetch.durable is None:
+                    return
+                starts = fetch.ends
+
+    def stop_flow(self) -> None:
+        super().stop_flow()
+        self._acknowledged.set()  # Faust drops a message that the agent hasn't begun
+
+    def ack(self, message: Any) -> bool:
+        self._durable |= message.value.durable or {}
+        message.acked = True
+        self._unacked_messages.discard(message)
+        notify(self._waiting_for_ack)
+        self._acknowledged.set()
+        return True
+
+    async def force_commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
+        offsets, self._durable = self._durable, {}
+        return bool(offsets) and await self._commit(offsets)
+
+    async def commit_and_end_transactions(self) -> None:
+        """Faust's last call before giving up its partitions."""
+        app: Any = self.app
+        with suppress(Unavailable):  # their next owner reads the records again
+            self._durable |= await app.sink.settle()
+        await self.maybe_wait_for_commit_to_finish()
+        await self.commit()
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """Faust's check for stalls counts single records, which never pass here."""
+
+
+def _message_of(fetch: Fetch, generation: int) -> ConsumerMessage:
+    """Addressed to any of the fetch's partitions: all lead to the one agent."""
+    tp: Any = next(iter(fetch.starts))
+    value: Any = fetch
+    return ConsumerMessage(tp.topic, tp.partition, 0, 0, 0, None, None, value, None, 0, 0, tp, generation_id=generation)

@@ -1,0 +1,91 @@
+"""Restores state from the log, and from the records in Kafka that the log doesn't hold yet.
+
+Events can be applied in any order and any number of times, so the stream workers carry on meanwhile.
+"""
+
+import fcntl
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from fyke_core.errors import BadInput
+from fyke_core.live.replica import compact_feed
+from fyke_core.log import Log
+from fyke_core.settings import Settings
+from fyke_core.stores.sqlite import SqliteStore
+from fyke_stream import journal
+from fyke_stream.apply import Applier
+from fyke_stream.bulk import apply_rows
+from fyke_stream.kafka.brokers import brokers_of, within
+from fyke_stream.kafka.decoding import Decoder
+from fyke_stream.kafka.ledger import Ledger
+from fyke_stream.kafka.reading import read_range
+
+logger = logging.getLogger("fyke.stream")
+Progress = Callable[[int], None]
+
+
+def rebuild(settings: Settings, progress: Progress = lambda events: None) -> None:
+    """Replace the state with what the events give. `progress` is told how many more are done."""
+    data = Path(settings.data)
+    is_embedded = not (settings.redis or settings.kafka)
+    has_journal = (data / "state.sqlite").exists()
+    if not (has_journal or Log(data).files()):  # a mistyped folder mustn't cost the state
+        raise BadInput(f"there is no log in {data} to rebuild from")
+    if has_journal or is_embedded:
+        with closing(SqliteStore(data)) as embedded:
+            if is_embedded:
+                embedded.clear()  # first, so that whatever it drops is in the journal or the log by then
+            journal.move_to_log(embedded, settings.data)
+            if is_embedded:
+                apply_rows(Applier(embedded, settings), Log(data).scan().collect(), progress)
+                compact_feed(embedded, settings)
+                return
+    ledger = Ledger(settings, timeout=30)
+    with closing(ledger.store), _turn(data):
+        with brokers_of(settings) as brokers:
+            brokers.prepare()
+        ledger.lose_everything()  # if this is interrupted, the stream workers finish it
+        ledger.store.clear()
+        _fill_gaps(settings, ledger, progress)
+
+
+def restore_if_lost(settings: Settings, ledger: Ledger) -> bool:
+    """Fill the gaps that the ledger shows. Returns whether there were any."""
+    if not ledger.gaps()[0]:
+        return False
+    with _turn(Path(settings.data)):
+        if not ledger.gaps()[0]:
+            return False
+        logger.warning("Redis has lost events that were applied; restoring them")
+        _fill_gaps(settings, ledger, lambda events: None)
+        logger.info("restored what Redis had lost")
+    return True
+
+
+@contextmanager
+def _turn(data: Path) -> Iterator[None]:
+    data.mkdir(parents=True, exist_ok=True)
+    with (data / "rebuild.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _fill_gaps(settings: Settings, ledger: Ledger, progress: Progress) -> None:
+    gaps, token = ledger.gaps()
+    with brokers_of(settings) as brokers:
+        # Read before the log is, so that the log holds all that comes before these offsets.
+        archived = brokers.committed(settings.stream.group_id("archive"))
+        firsts, ends = brokers.extent(settings.stream.sources)
+    applier, decoder = Applier(ledger.store, settings), Decoder(settings)
+    starts = ends | {partition: start for partition, start in gaps.items() if partition in ends}
+    if starts != within(starts, firsts, ends):  # Kafka no longer has it all
+        apply_rows(applier, Log(settings.data).scan().collect(), progress)
+        starts = archived
+    for records in read_range(settings, within(starts, firsts, ends), ends):
+        events = decoder.decode(records)[0]
+        applier.apply(events)
+        progress(len(events))
+    compact_feed(ledger.store, settings)
+    ledger.close_gaps(token)
