@@ -18,16 +18,21 @@ class SkipGramOptions(Options):
     negatives: Positive = 5  # for each positive pair
     negative_power: NonNegative = 0.75  # negatives are drawn in proportion to frequency to this power
     epochs: Count = 10  # for a graph, each is one fresh walk from every item
-    learning_rate: Positive = 0.1  # of Adagrad
-    weight_decay: NonNegative = 0.0
-    popularity: NonNegative = 0.0  # a score is the cosine times (1 + the item's users) to this power
+    learning_rate: Positive = 0.5  # of Adagrad
+    weight_decay: NonNegative = 0.1
+    whiten: bool = True  # centre the vectors, and shrink the directions in which they vary most
+    popularity: Annotated[float, msgspec.Meta(ge=0, le=2)] = (
+        0.12  # a score is the cosine times (1 + the item's users) to this power
+    )
     recency: NonNegative = 0.8  # serving: the nth newest seed weighs n to minus this power
     interests: Count = 1  # serving: clusters of the last-n, each searched with its own vector
     index: IndexOptions = IndexOptions()
 
 
 class Item2VecOptions(SkipGramOptions):
+    dimensions: Count = 96
     window: Window = 0
+    epochs: Count = 20
 
 
 class DeepWalkOptions(SkipGramOptions):

@@ -30,7 +30,8 @@ class ItemCfOptions(ItemTableOptions):
 
 class SwingOptions(ItemTableOptions):
     alpha: Positive = 1
-    user_damping: Exponent = 0.5
+    user_damping: Exponent = 0.25
+    target_damping: Exponent = 0.6
     self_pairs: bool = True  # whether a user paired with themself counts, so that one shared user is enough
     max_users: Count = 1000  # sampled for each item
 

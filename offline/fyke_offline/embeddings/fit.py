@@ -16,6 +16,8 @@ from fyke_offline.embeddings.walks import Graph, random_walks
 from fyke_offline.job import Job
 from fyke_offline.parallel import Progress, stage
 
+_ITEMS_PER_DIRECTION = 200  # a catalogue has only so many directions that are not noise, which must not grow
+
 Reader = Callable[[np.random.Generator], Corpus]
 """Gives one epoch's corpus."""
 
@@ -47,24 +49,34 @@ def walk_reader(graph: Graph, options: DeepWalkOptions, p: float = 1, q: float =
 
 
 def fit(
-    data: Dataset, reader: Reader, options: SkipGramOptions, seed: int, progress: Progress, sides: Sides = NO_SIDES
+    items: int, reader: Reader, options: SkipGramOptions, seed: int, progress: Progress, sides: Sides = NO_SIDES
 ) -> np.ndarray:
-    """Every item's vector. Its length is its popularity's weight, so that an inner-product index applies that."""
+    """Every item's input vector."""
     random = np.random.default_rng(seed)
-    model = skipgram.new_model(data.item_count, options, random, sides)
+    model = skipgram.new_model(items, options, random, sides)
     skipgram.train(model, lambda: reader(random), options, random, progress)
-    vectors = unit_rows(skipgram.item_vectors(model))
-    vectors *= ((1 + data.popularity) ** options.popularity)[:, None]
-    return vectors
+    return skipgram.item_vectors(model)
+
+
+def finished(vectors: np.ndarray, popularity: np.ndarray, options: SkipGramOptions) -> np.ndarray:
+    """The vectors as indexed. Each one's length is its popularity's weight, which inner products then apply."""
+    if options.whiten:
+        # Skip-gram gives all vectors a few large common directions, which drown out the rest in a mean.
+        vectors = vectors - vectors.mean(axis=0)
+        variances, axes = np.linalg.eigh(vectors.T @ vectors)
+        level = variances[::-1][min(len(vectors) // _ITEMS_PER_DIRECTION, len(variances) - 1)]
+        vectors = vectors @ (axes / np.sqrt(np.maximum(variances, max(level, 1e-12))))
+    return unit_rows(vectors) * ((1.0 + popularity) ** options.popularity).astype(np.float32)[:, None]
 
 
 def build_vectors(
     job: Job, kept: np.ndarray, reader: Reader, options: SkipGramOptions, sides: Sides = NO_SIDES
 ) -> dict[str, Any]:
     """Train, and index the items that `kept` marks."""
-    vectors = fit(job.data, reader, options, job.settings.train.seed, stage(job.progress, 0, 0.8), sides)[kept]
-    job.out.save(keys=job.data.item_keys[kept])
-    build_index(vectors, "inner_product", options.index, job.out.folder)
+    data = job.data
+    vectors = fit(data.item_count, reader, options, job.settings.train.seed, stage(job.progress, 0, 0.8), sides)[kept]
+    job.out.save(keys=data.item_keys[kept])
+    build_index(finished(vectors, data.popularity[kept], options), "inner_product", options.index, job.out.folder)
     job.progress(1)
     return {"items": len(vectors), "dimensions": options.dimensions}
 

@@ -33,7 +33,7 @@ def build(job: Job) -> dict[str, Any]:
 
 def similar_items(data: Dataset, options: ItemCfOptions, progress: Progress) -> Rows:
     liked = Rows(data.indptr, data.items, data.likes)
-    activity = np.repeat(liked.sizes**options.activity, liked.sizes)
+    activity = np.repeat(liked.sizes ** float(options.activity), liked.sizes)
     audience = np.bincount(data.items, data.likes**2 * activity, data.item_count) / (
         activity.mean() if len(activity) else 1
     )
@@ -59,7 +59,7 @@ def _ordered_products(
     longest = max(int(sources.sizes.max(initial=0)), 1)
     gaps = np.arange(-2 * longest, 2 * longest + 1) / 2
     by_gap = np.maximum(np.abs(gaps), 1) ** -options.distance_damping * np.where(gaps < 0, options.backward, 1)
-    sizes = np.arange(1, longest + 1)
+    sizes = np.arange(1.0, longest + 1)
     pair_means = np.cumsum(np.cumsum(sizes**-options.distance_damping)) / np.cumsum(sizes)
     by_ties = np.concatenate(([0], pair_means * (1 + options.backward) / 2))  # by how many others share the time
     places, ties = _places(data.indptr, data.times)
