@@ -90,13 +90,16 @@ class Engine:
 
         return import_files(paths, self.settings, ImportOptions(**options), self.load, Progress(progress), self.clock())
 
-    def load(self, rows: "pl.DataFrame", progress: Callable[[int], None] = lambda rows: None) -> None:
-        """Add checked rows in the log's schema to the log and the state, at bulk speed and without Kafka."""
+    def load(self, rows: "pl.DataFrame", progress: Callable[[int], None] = lambda rows: None, later: int = 0) -> None:
+        """Add checked rows in the log's schema to the log and the state, at bulk speed and without Kafka.
+
+        When loading in pieces, oldest first, `later` says how many rows will follow: old ones take less work.
+        """
         from fyke_core.log import Log
         from fyke_stream.bulk import apply_rows
 
         Log(self.settings.data).append(rows)
-        apply_rows(self.intake.applier, rows, progress)
+        apply_rows(self.intake.applier, rows, progress, later)
         compact_feed(self.store, self.settings)
 
     def close(self) -> None:

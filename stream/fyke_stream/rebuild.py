@@ -16,7 +16,7 @@ from fyke_core.settings import Settings
 from fyke_core.stores.sqlite import SqliteStore
 from fyke_stream import journal
 from fyke_stream.apply import Applier
-from fyke_stream.bulk import apply_rows
+from fyke_stream.bulk import apply_log
 from fyke_stream.kafka.brokers import brokers_of, within
 from fyke_stream.kafka.decoding import Decoder
 from fyke_stream.kafka.ledger import Ledger
@@ -39,7 +39,7 @@ def rebuild(settings: Settings, progress: Progress = lambda events: None) -> Non
                 embedded.clear()  # first, so that whatever it drops is in the journal or the log by then
             journal.move_to_log(embedded, settings.data)
             if is_embedded:
-                apply_rows(Applier(embedded, settings), Log(data).scan().collect(), progress)
+                apply_log(Applier(embedded, settings), Log(data), progress)
                 compact_feed(embedded, settings)
                 return
     ledger = Ledger(settings, timeout=30)
@@ -81,7 +81,7 @@ def _fill_gaps(settings: Settings, ledger: Ledger, progress: Progress) -> None:
     applier, decoder = Applier(ledger.store, settings), Decoder(settings)
     starts = ends | {partition: start for partition, start in gaps.items() if partition in ends}
     if starts != within(starts, firsts, ends):  # Kafka no longer has it all
-        apply_rows(applier, Log(settings.data).scan().collect(), progress)
+        apply_log(applier, Log(settings.data), progress)
         starts = archived
     for records in read_range(settings, within(starts, firsts, ends), ends):
         events = decoder.decode(records)[0]

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from fyke_core import stamped
-from fyke_core.ids import feature_key, keys_of
+from fyke_core.ids import feature_key, key_of
 from fyke_core.kernels import kernel
 from fyke_core.keytable import KeyTable
 from fyke_core.live import change
@@ -91,8 +91,9 @@ class Catalogue:
 
     def edit(self, edits: list[change.Edit]) -> list[int]:
         """Apply `item` and `delete_item` events. Returns the rows that were erased."""
-        ids = list(dict.fromkeys(edit.item for edit in edits))
-        rows = dict(zip(ids, self._rows(keys_of(ids), ids).tolist(), strict=True))
+        items = list(dict.fromkeys(edit.item for edit in edits))
+        keys = np.array([key_of(item) if isinstance(item, str) else item for item in items], np.int64)
+        rows = dict(zip(items, self._rows(keys, [""] * len(items)).tolist(), strict=True))
         held = {row: self._stamped(row) for row in rows.values()}
         erased = []
         for edit in edits:
@@ -113,7 +114,7 @@ class Catalogue:
                 facts[LAST_ACTIVE] = max(facts[LAST_ACTIVE], edit.time)
         entries = []
         for item, row in rows.items():
-            self.ids[row] = item
+            self.ids[row] = item if isinstance(item, str) else self.ids[row]
             self.records[row] = msgspec.msgpack.encode(held[row]) if held[row] else b""
             entries.append(entries_of(self._derive(row, held[row]), self.precision))
         self.postings.replace(list(rows.values()), entries)

@@ -16,7 +16,7 @@ TOUCHED_WORDS = 4
 
 
 class Edit(msgspec.Struct, array_like=True):
-    item: str
+    item: str | int  # its key, where a tombstone is all that is left of it
     time: int
     fields: dict[str, Any] | None  # None deletes the item
 

@@ -12,8 +12,8 @@ import polars as pl
 
 from fyke_core.events import MAX_ID_LENGTH
 
-NO_ID = ("\\N", "NULL", "null", "NaN", "nan", "#N/A")
-NO_VALUE = (*NO_ID, "NA", "N/A", "n/a", "na", "None", "none", "NaT", "-")
+NO_ID = ("\\N", "NULL", "null", "NaN", "nan", "#N/A", "-")
+NO_VALUE = (*NO_ID, "NA", "N/A", "n/a", "na", "None", "none", "NaT")
 ROUNDED = r"^-?\d(\.\d{1,5})?E\+\d\d$"  # a long number after a spreadsheet saved it
 _TRUTHS = {"true": True, "yes": True, "y": True, "t": True, "1": True, "1.0": True}
 _TRUTHS |= {"false": False, "no": False, "n": False, "f": False, "0": False, "0.0": False}
@@ -149,7 +149,8 @@ def feature_reader(name: str, sample: pl.Series, separator: str | None, form: st
         odd = given.filter(numbers.read(given).is_null() | given.str.contains(r"^[+-]?0\d|^\d{16}"))
         if len(odd) or given.is_empty():
             is_near = len(odd) and (len(odd) <= len(given) / 2 or odd.str.contains(r"^\D{0,2}\d[\d\W]*\D{0,4}$").all())
-            return Reader(as_text, "text", f"text, as {odd[0][:40]!r} is not a plain number" if is_near else "text")
+            why = f", as {odd[0][:40]!r} is not a plain number; --map {name}:number=COL insists" if is_near else ""
+            return Reader(as_text, "text", f"text{why}")
     whole = each(lambda number: int(number) if number.is_integer() and abs(number) < 2**53 else number)
     expects = f"{numbers.expects} (--map {name}:text=COL reads the column as text)"
     return Reader(lambda cells: whole(numbers.read(cells)), expects, f"number {numbers.note}".strip(), NO_VALUE)

@@ -14,8 +14,8 @@ from xxhash import xxh3_64_hexdigest
 from fyke_core.errors import BadInput
 from fyke_core.events import REQUIRED
 from fyke_core.log import SCHEMA
+from fyke_core.log.spool import Spool
 from fyke_core.settings import Settings
-from fyke_core.spool import Spool
 from fyke_core.times import SECOND
 from fyke_offline.importing.chunk import BadRow
 from fyke_offline.importing.convert import Converter
@@ -26,7 +26,7 @@ from fyke_offline.importing.sources import Paths, Source, explained, files_of, s
 from fyke_offline.progress import Progress
 
 logger = logging.getLogger("fyke.import")
-Load = Callable[[pl.DataFrame, Callable[[int], None]], None]
+Load = Callable[[pl.DataFrame, Callable[[int], None], int], None]
 
 
 def import_files(
@@ -48,7 +48,7 @@ def import_files(
                     advance(done / spool.size)
 
                 for rows in spool.in_time_order():
-                    load(rows, count)
+                    load(rows, count, spool.size - done - len(rows))
     return reports
 
 

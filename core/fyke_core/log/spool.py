@@ -31,6 +31,10 @@ class Spool:
         if self._held_bytes > self._piece_bytes:
             self._spill()
 
+    def add_all(self, rows: pl.LazyFrame) -> None:
+        for batch in rows.collect_batches(chunk_size=4 * ROW_GROUP):
+            self.add(batch)
+
     def in_time_order(self) -> Iterator[pl.DataFrame]:
         """Sorted pieces, each of about the same size. Rows with equal times may be in neighbouring pieces."""
         if not self._files:
