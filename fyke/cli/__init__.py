@@ -1,10 +1,11 @@
 """The `fyke` command. Command modules import heavy libraries inside their functions, to keep `--help` quick."""
 
+import io
 import sys
 
 import typer
 
-from fyke.cli import evaluate, importing, recall, serve, status, stream, training
+from fyke.cli import demo, evaluate, importing, recall, serve, status, stream, training
 from fyke_core.errors import FykeError
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("demo")(demo.demo)
 app.command("import")(importing.import_files)
 app.command("serve")(serve.serve)
 app.command("status")(status.status)
@@ -28,6 +30,8 @@ app.add_typer(stream.dead_letters, name="dead-letters")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a title that the terminal can't spell is no reason to fail
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fyke")
     except (FykeError, OSError) as error:

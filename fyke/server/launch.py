@@ -24,7 +24,7 @@ def serve(settings: Settings, train: bool = True, config: str | None = None) -> 
     options, environment = settings.serve, dict(os.environ)
     Access(options)  # refuses an open address with no key, before anything binds
     ports = Ports(options)
-    configure_logging(options.keys)
+    configure_logging(options.given_keys)
     os.environ.update(_ONE_THREAD | environment)
     with ExitStack() as stack:
         shared = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="fyke-serve-")))

@@ -16,6 +16,11 @@ class Ports:
         if self.http == self.grpc:
             raise BadInput("--port and --grpc-port must differ")
 
+    @property
+    def grpc_address(self) -> str:
+        host = self._options.host
+        return f"[{host}]:{self.grpc}" if ":" in host else f"{host}:{self.grpc}"
+
     def listen(self) -> socket.socket:
         """Open the HTTP port, and leave the gRPC one free for this process to open."""
         family, address = self._held[0].family, self._held[0].getsockname()

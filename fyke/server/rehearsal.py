@@ -1,6 +1,7 @@
 """Runs every kind of event and request on a throwaway store, so that no caller waits for Numba to load or compile."""
 
 import time
+from typing import Any
 
 import msgspec
 
@@ -14,7 +15,7 @@ from fyke_stream.apply import Applier
 
 _ITEMS = [f"i{number}" for number in range(12)]
 _PLACE = {"city": "c", "lat": 1.0, "lon": 1.0}
-_EVENTS: list[dict[str, object]] = [
+_EVENTS: list[Any] = [
     *(
         {"type": "item", "item": item, "title": "word", "author": "a", "features": {"tag": "t", "price": 1}, **_PLACE}
         for item in _ITEMS

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 
@@ -21,19 +22,22 @@ from fyke_core.live.replica import Replica
 from fyke_core.settings import Settings
 from fyke_core.shelf import Follower, Shelf
 from fyke_core.stores import open_store
+from fyke_serving.console.routes import console_routes
+from fyke_serving.console.timeline import Timeline
 from fyke_serving.http.app import App
-from fyke_serving.http.routes import api_routes
+from fyke_serving.http.openapi import openapi
+from fyke_serving.http.routes import Route, api_routes, constant
 from fyke_serving.model import Model
 from fyke_serving.recaller import Recaller
 from fyke_serving.service.access import Access
 from fyke_serving.service.metrics import Metrics
 from fyke_serving.service.reader import Reader
-from fyke_serving.service.service import Service
+from fyke_serving.service.service import DRAIN_SECONDS, Service
 
 logger = logging.getLogger("fyke.serve")
 
 PATIENT_SECONDS = 10  # for Redis, off the path of a recall
-DRAIN_SECONDS = 10
+SHOWN_DEAD_LETTERS = 20
 # A kernel gives up the GIL, and a busy background thread may keep it this long: Python's 5 ms is a request's budget.
 SWITCH_SECONDS = 0.0001
 
@@ -48,6 +52,7 @@ class Worker:
         reader = Reader(self._recaller, lambda: Replica(patient_store, settings).catch_up())
         self._service = Service(settings, reader, self._intake, shared)
         self._metrics = Metrics(self._service, self._recaller, self._models, shared)
+        self._timeline = Timeline(self._metrics)
 
     async def run(self, ports: Ports, on_listening: Callable[[], None]) -> None:
         """Serve until SIGTERM or SIGINT, then finish the requests in flight."""
@@ -55,16 +60,36 @@ class Worker:
         await reader.poll()
         if not reader.outage:
             rehearse_on_real_items(self._recaller)
-        gc.freeze()  # full collections would otherwise walk all that Numba has loaded, for tens of milliseconds
-        sys.setswitchinterval(SWITCH_SECONDS)
+        parts = self._service, self._access, self._metrics
         async with AsyncExitStack() as stack:
             stack.callback(self._intake.close)
-            routes = api_routes(self._service, self._metrics)
-            for chore in (reader.keep_current(),):
+            for chore in (reader.keep_current(), self._timeline.keep_recording()):
                 stack.callback(asyncio.create_task(chore).cancel)
-            listener = ports.listen()
+            app, listener = App(self._routes(), *parts), ports.listen()
+            if ports.grpc:
+                from fyke_serving.rpc.server import serving_grpc
+
+                await stack.enter_async_context(serving_grpc(ports.grpc_address, ports.is_shared, *parts))
+            gc.freeze()  # full collections would otherwise walk all that Numba has loaded, for tens of milliseconds
+            sys.setswitchinterval(SWITCH_SECONDS)
             threading.Thread(target=self._follow_bundles, name="fyke-reload", daemon=True).start()
-            await _serve_http(App(routes, self._service, self._access, self._metrics), listener, on_listening)
+            await _serve_http(app, listener, on_listening)
+
+    def _routes(self) -> dict[str, Route]:
+        routes = api_routes(self._service, self._metrics)
+        routes["/openapi.json"] = constant(openapi(routes, self._settings))
+        shown = self._service, self._recaller, self._metrics, self._timeline
+        return routes | console_routes(*shown, self._consumer_lag, self._dead_letters)
+
+    def _consumer_lag(self) -> Any:
+        from fyke_stream.monitor import consumer_lag  # the Kafka client is slow to load
+
+        return consumer_lag(self._settings)
+
+    def _dead_letters(self) -> Any:
+        from fyke_stream.monitor import dead_letters
+
+        return dead_letters(self._settings, SHOWN_DEAD_LETTERS)
 
     def _follow_bundles(self) -> None:
         while True:

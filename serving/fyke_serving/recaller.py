@@ -15,7 +15,7 @@ from fyke_core.live.replica import Live, Replica
 from fyke_core.settings import Settings
 from fyke_core.state import layout
 from fyke_core.state.actions import Actions
-from fyke_core.state.record import joined, words_of
+from fyke_core.state.record import Record, joined, words_of
 from fyke_core.stores.base import Store
 from fyke_core.times import SECOND
 from fyke_serving.filters import Filters
@@ -99,6 +99,16 @@ class Recaller:
         result = self._result(self._pipeline(request, plan, model, self.replica.live, now, b"", None, 0))
         result.degraded = True
         return result
+
+    def preview(self, request: ListRequest) -> Result:
+        """What `answer` would give, without using up a retrieval of the user's cache or counting as an answer."""
+        model, now = self.model, int(self.clock() * SECOND)
+        plan, digest = self._plans.of(request, model), b"" if request.user is None else user_digest(str(request.user))
+        reading = self.store.read([digest])
+        live, (record,) = self.replica.catch_up(reading.head), reading.records
+        retrievals = self.store.start_counters([digest])[0] + 1 if len(Record(words_of(record)).cache) else 0
+        pipeline = self._pipeline(request, plan, model, live, now, digest, record, retrievals)
+        return Result(items_of(pipeline.run(), pipeline), model.version, next(self._request_ids), plan.variant)
 
     def _pipeline(
         self,

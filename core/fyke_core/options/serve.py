@@ -25,7 +25,7 @@ class ServeOptions(Options):
     reload_seconds: Positive = 1
 
     @property
-    def keys(self) -> list[str]:
+    def given_keys(self) -> list[str]:
         return [key for key in (self.api_key, self.recall_key, self.events_key, self.console_key) if key]
 
     def url(self, port: int | None = None) -> str:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from fyke_core.api import BatchRequest, RecallRequest, SimilarRequest
+from fyke_core.api import Accepted, BatchRequest, BatchResult, RecallRequest, Result, SimilarRequest
 from fyke_core.errors import BadInput, Unavailable
-from fyke_core.events import is_msgpack
+from fyke_core.events import WireEvent, is_msgpack
 from fyke_serving.service.access import Role
 from fyke_serving.service.metrics import Metrics
 from fyke_serving.service.service import Service
@@ -33,9 +33,12 @@ class Route:
     role: Role | None  # None: open to all
     handler: Callable[[bytes], Awaitable[Any]]  # takes the request's body
     metric: str | None = None  # its label in metrics. Routes with one are the load: they are shed under overload
+    summary: str | None = None  # routes with one are in the OpenAPI document, with the types of their bodies
+    takes: Any = None
+    gives: type | None = None
 
 
-def decoding(kind: type, handler: Callable[[Any], Awaitable[Any]]) -> Callable[[bytes], Awaitable[Any]]:
+def decoding(kind: type[Any], handler: Callable[[Any], Awaitable[Any]]) -> Callable[[bytes], Awaitable[Any]]:
     """A handler of JSON or MessagePack bodies, from one of checked values."""
     from_json, from_msgpack = msgspec.json.Decoder(kind).decode, msgspec.msgpack.Decoder(kind).decode
 
@@ -49,14 +52,17 @@ def decoding(kind: type, handler: Callable[[Any], Awaitable[Any]]) -> Callable[[
     return handle
 
 
-def constant(value: Any) -> Route:
+def constant(value: Any, **description: Any) -> Route:
     async def handle(_: bytes) -> Any:
         return value
 
-    return Route("GET", None, handle)
+    return Route("GET", None, handle, **description)
 
 
 def api_routes(service: Service, metrics: Metrics) -> dict[str, Route]:
+    def listing(metric: str, takes: type, gives: type, call: Callable[[Any], Awaitable[Any]], summary: str) -> Route:
+        return Route("POST", Role.RECALL, decoding(takes, call), metric, summary, takes, gives)
+
     async def ready(_: bytes) -> Status:
         if why := service.why_unready():
             raise Unavailable(why)
@@ -65,12 +71,15 @@ def api_routes(service: Service, metrics: Metrics) -> dict[str, Route]:
     async def exposition(_: bytes) -> Document:
         return Document(metrics.exposition(), ((b"content-type", b"text/plain; version=0.0.4; charset=utf-8"),))
 
+    events = WireEvent | list[WireEvent]
     return {
-        "/v1/recall": Route("POST", Role.RECALL, decoding(RecallRequest, service.recall), "recall"),
-        "/v1/recall/batch": Route("POST", Role.RECALL, decoding(BatchRequest, service.recall_batch), "recall_batch"),
-        "/v1/similar": Route("POST", Role.RECALL, decoding(SimilarRequest, service.recall), "similar"),
-        "/v1/events": Route("POST", Role.EVENTS, service.ingest, "events"),
-        "/healthz": constant(Status("ok")),
-        "/readyz": Route("GET", None, ready),
-        "/metrics": Route("GET", Role.MONITOR, exposition),
+        "/v1/recall": listing("recall", RecallRequest, Result, service.recall, "Items for a user"),
+        "/v1/recall/batch": listing("recall_batch", BatchRequest, BatchResult, service.recall_batch, "Several recalls"),
+        "/v1/similar": listing("similar", SimilarRequest, Result, service.recall, "Items like one item"),
+        "/v1/events": Route(
+            "POST", Role.EVENTS, service.ingest, "events", "Take events, all or none", events, Accepted
+        ),
+        "/healthz": constant(Status("ok"), summary="Whether the worker is alive", gives=Status),
+        "/readyz": Route("GET", None, ready, summary="Whether it can answer recalls", gives=Status),
+        "/metrics": Route("GET", Role.MONITOR, exposition, summary="Prometheus metrics of all the host's workers"),
     }

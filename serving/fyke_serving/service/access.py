@@ -29,7 +29,7 @@ class Access:
     """Once any key is set, every role needs one. With none, the listener is on loopback and trusts its callers."""
 
     def __init__(self, options: ServeOptions) -> None:
-        self.has_keys = bool(options.keys)
+        self.has_keys = bool(options.given_keys)
         if not self.has_keys and not is_loopback(options.host):
             raise BadInput(f"listening on `{options.host}` needs an API key: set FYKE_SERVE__API_KEY")
         # Looked up by digest, so that the time a comparison takes tells nothing about a key.

@@ -135,7 +135,8 @@ class Metrics:
         for (route, status, position), count in self._requests.items():
             requests[route, str(status)] += count
             latencies[route, str(position)] += count
-        return {name: {(): float(value)} for name, value in unlabelled.items()} | {
+        samples: Samples = {name: {(): float(value)} for name, value in unlabelled.items()}
+        return samples | {
             "requests_total": requests,
             "bucket": latencies,
             "seconds": {(route,): seconds for route, seconds in self._seconds.items()},

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from fyke_core.api import ListRequest, Result
 from fyke_core.errors import BadInput, FykeError, Unavailable
@@ -12,6 +13,7 @@ from fyke_core.live.replica import Live
 from fyke_serving.recaller import Recaller
 
 logger = logging.getLogger("fyke.serve")
+Seen = TypeVar("Seen")
 
 REQUESTS_PER_READ = 64  # past this a round trip's cost is no longer felt, and the first answers would wait for the last
 POLL_SECONDS = 0.1
@@ -43,6 +45,12 @@ class Reader:
         future = loop.create_future()
         self._waiting.append((request, future))
         return future
+
+    def look(self, view: Callable[[], Seen]) -> Seen:
+        """Any other use of the recaller."""
+        if self.outage:
+            raise Unavailable(self.outage)
+        return view()
 
     def _answer_waiting(self) -> None:
         waiting, self._waiting = self._waiting[:REQUESTS_PER_READ], self._waiting[REQUESTS_PER_READ:]

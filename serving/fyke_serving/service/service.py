@@ -15,6 +15,7 @@ from fyke_serving.service.reader import REQUESTS_PER_READ, STALE_SECONDS, Reader
 from fyke_serving.service.turns import Turns
 from fyke_serving.service.writer import Writer
 
+DRAIN_SECONDS = 10  # that requests in flight get when the server stops
 MAX_BATCH_ITEMS = 250_000  # the sum of a batch's `k`
 
 
