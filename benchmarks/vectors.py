@@ -67,7 +67,7 @@ def bare_hnswlib(vectors: np.ndarray, queries: np.ndarray, folder: Path) -> Cont
     built.add_items(vectors, num_threads=numba.get_num_threads())
     built.save_index(path)
     seconds, stall = time.perf_counter() - started, with_stall(lambda: graph.load_index(path))[1]
-    graph.set_ef(options.beam)
+    graph.set_ef(COUNT + options.beam)
     return Contender("bare hnswlib", seconds, stall, lambda n: graph.knn_query(queries[n], COUNT, num_threads=1)[0][0])
 
 

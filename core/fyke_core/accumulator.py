@@ -1,5 +1,7 @@
 """Summing weights by row and keeping the best: the inner loop of every neighbour method, in training and serving."""
 
+from typing import Any
+
 import numpy as np
 
 from fyke_core.kernels import best_first, kernel
@@ -14,7 +16,7 @@ def new_accumulator(rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def add_to(sums: np.ndarray, listed: np.ndarray, size: int, row: int, weight: float) -> int:
+def add_to(sums: np.ndarray, listed: np.ndarray, size: int, row: Any, weight: Any) -> int:
     """Add a float32 weight that isn't negative. Returns the new `size` of the list."""
     held = sums[np.uint32(row)]
     listed[np.uint32(size)] = row  # kept only if new; a branch here would be mispredicted half the time

@@ -1,15 +1,16 @@
 """A cache hint for kernels that jump around large arrays."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 
-@intrinsic
-def prefetch(_context: Any, array: Any, position: Any) -> Any:
+def _prefetch(_context: Any, array: Any, position: Any) -> Any:
     """Start loading the element at this flat position of a contiguous array. Out of bounds, it does nothing."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -23,3 +24,6 @@ def prefetch(_context: Any, array: Any, position: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, position), generate
+
+
+prefetch = cast(Callable[[np.ndarray, int], None], intrinsic(_prefetch))

@@ -69,7 +69,7 @@ def test_a_subset_is_searched_exactly(index):
     assert rows.tolist() == subset[np.argsort(-true_scores(index.metric, QUERIES[0])[subset])[:10]].tolist()
 
 
-@pytest.mark.parametrize("count", [0, 1, 240, 1500, SIZE + 5])
+@pytest.mark.parametrize("count", [0, 1, 160, 1500, SIZE + 5])
 def test_the_list_is_full(index, count):
     assert len(set(index.search(QUERIES[1], count)[0])) == min(count, SIZE)
 
@@ -112,7 +112,7 @@ def test_a_missing_folder_or_truncated_file_is_an_error(tmp_path):
 
 
 def test_the_kernel_answers_as_hnswlib_does_on_its_graph(tmp_path):
-    built(tmp_path, VECTORS, "euclidean", beam=10)
+    built(tmp_path, VECTORS, "euclidean", beam=5)
     graph = hnswlib.Index("l2", DIMENSIONS)
     graph.init_index(SIZE, M=3, ef_construction=10)  # so poor that a different walk would find different rows
     order = np.random.default_rng(0).permutation(SIZE)
@@ -120,6 +120,7 @@ def test_the_kernel_answers_as_hnswlib_does_on_its_graph(tmp_path):
     for name, array in graph_arrays(graph).items():
         np.save(tmp_path / f"{name}.npy", array)
     index = load_index(tmp_path)
+    graph.set_ef(10 + 5)
     assert [index.search(query, 10)[0].tolist() for query in QUERIES] == graph.knn_query(QUERIES, 10)[0].tolist()
 
 

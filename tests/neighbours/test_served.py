@@ -12,7 +12,10 @@ from tests.histories import START, clicks, engine_with, random_histories, scores
 
 COSINE = {
     **dict.fromkeys(("user_damping", "shrinkage", "distance_damping", "activity", "recency", "reads"), 0),
-    "normalise": False, "target_damping": 0.5, "backward": 1, "power": 1,
+    "normalise": False,
+    "target_damping": 0.5,
+    "backward": 1,
+    "power": 1,
 }
 CHANNELS = ["itemcf", "swing", "usercf"]
 

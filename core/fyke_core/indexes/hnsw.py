@@ -35,7 +35,7 @@ class Hnsw(Index):
         return graph_arrays(graph)
 
     def _approximate(self, vector: np.ndarray, count: int) -> Found | None:
-        width = max(count, self.options.beam)
+        width = count + self.options.beam
         if width * _ROWS_PER_BEAM_SLOT >= self.size:
             return None
         return _search(

@@ -46,8 +46,13 @@ class Lsh(Index):
             unsorted = _cells(projected, metric == "euclidean") @ multipliers
             members[table] = np.argsort(unsorted)
             keys[table] = unsorted[members[table]]
-        arrays = {"planes": planes, "shifts": shifts, "multipliers": multipliers, "keys": keys, "members": members}
-        return {f"lsh_{name}": array for name, array in arrays.items()}
+        return {
+            "lsh_planes": planes,
+            "lsh_shifts": shifts,
+            "lsh_multipliers": multipliers,
+            "lsh_keys": keys,
+            "lsh_members": members,
+        }
 
     def _approximate(self, vector: np.ndarray, count: int) -> Found | None:
         projected = self._planes @ vector + self._shifts

@@ -11,7 +11,7 @@ Window = Annotated[int, msgspec.Meta(ge=0)]
 Bias = Annotated[float, msgspec.Meta(ge=0.01, le=100)]  # a step takes about as many draws as p or q is extreme
 
 
-class SkipGramOptions(Options):
+class SkipGramOptions(Options, frozen=True):
     dimensions: Count = 64
     window: Window = 5  # places on each side; 0 pairs any two items of a sequence
     cbow: bool = False  # predict an item from the mean of its window, not the window from the item
@@ -29,22 +29,22 @@ class SkipGramOptions(Options):
     index: IndexOptions = IndexOptions()
 
 
-class Item2VecOptions(SkipGramOptions):
+class Item2VecOptions(SkipGramOptions, frozen=True):
     dimensions: Count = 96
     window: Window = 0
     epochs: Count = 20
 
 
-class DeepWalkOptions(SkipGramOptions):
+class DeepWalkOptions(SkipGramOptions, frozen=True):
     walk_length: Annotated[int, msgspec.Meta(ge=2)] = 20
     directed: bool = True
     weighted: bool = True  # whether a repeated transition is likelier to be walked
 
 
-class Node2VecOptions(DeepWalkOptions):
+class Node2VecOptions(DeepWalkOptions, frozen=True):
     p: Bias = 0.5  # a step back weighs 1/p
     q: Bias = 2  # a step to an item that the previous one doesn't link to weighs 1/q
 
 
-class EgesOptions(DeepWalkOptions):
+class EgesOptions(DeepWalkOptions, frozen=True):
     attribute_edges: bool = False  # also link items that share a feature's value

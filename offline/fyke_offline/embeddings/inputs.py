@@ -96,7 +96,7 @@ def update_inputs(table: Table, sides: Sides, items: np.ndarray, inputs: np.ndar
                     shared[size, column] = share * gradients[i, column]
                     slope += shared[size, column] * (vectors[row, column] - inputs[i, column])
                 size += 1
-            step = _MIX_RATE * table.rate * max(min(slope, 1.0), -1.0)
+            step = _MIX_RATE * table.rate * max(min(float(slope), 1.0), -1.0)
             logits[feature] = max(min(logits[feature] + step, 10.0), -10.0)
     descend(table, touched, shared)
 

@@ -8,11 +8,13 @@ from fyke_core.accumulator import add_to, drain, new_accumulator
 from fyke_core.errors import MissingData
 from fyke_core.kernels import kernel
 from fyke_core.options.neighbours import ItemCfOptions
+from fyke_core.prefetch import prefetch
 from fyke_offline.dataset import Dataset
 from fyke_offline.job import Job
 from fyke_offline.neighbours.table import (
     Rows,
     best_products,
+    fetch_ahead,
     gather,
     inverse_power,
     kept_per_item,
@@ -109,6 +111,7 @@ def _products(
         size = 0
         for entry in range(by_item.indptr[item], by_item.indptr[item + 1]):
             user, weight, shift = by_item.columns[entry], by_item.values[entry], middle - own_places[entry]
+            prefetch(places, fetch_ahead(by_item, targets, entry))
             by_gap[middle] = tie_weights[entry]
             for other in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
                 closeness = by_gap[np.uint32(places[other] + shift)]

@@ -10,6 +10,7 @@ from fyke_core.accumulator import add_to, drain, new_accumulator
 from fyke_core.bundle import PartWriter
 from fyke_core.kernels import kernel, mix
 from fyke_core.options.neighbours import ItemTableOptions
+from fyke_core.prefetch import prefetch
 from fyke_offline.dataset import Dataset
 from fyke_offline.parallel import Progress, over_spans
 
@@ -99,12 +100,25 @@ def _products(left: Rows, right: Rows, count: int, begin: int, end: int) -> Rows
     for row in range(begin, end):
         size = 0
         for entry in range(left.indptr[row], left.indptr[row + 1]):
+            fetch_ahead(left, right, entry)
             middle, weight = left.columns[entry], left.values[entry]
             for other in range(np.uint64(starts[middle]), np.uint64(starts[middle + 1])):
                 size = add_to(sums, listed, size, columns[other], weight * values[other])
         sums[row] = 0
         put_row(table, row - begin, drain(sums, listed, size, count))
     return table
+
+
+@kernel
+def fetch_ahead(left: Rows, right: Rows, entry: int) -> int:
+    """Start loading the rows of `right` that the entries after this one lead to. Returns where the nearer begins."""
+    last = len(left.columns) - 1
+    prefetch(right.indptr, left.columns[min(entry + 6, last)])
+    start = right.indptr[left.columns[min(entry + 3, last)]]
+    for line in range(0, 64, 16):
+        prefetch(right.columns, start + line)
+        prefetch(right.values, start + line)
+    return start
 
 
 @kernel

@@ -61,9 +61,9 @@ def pool(vectors: np.ndarray, rows: np.ndarray, weights: np.ndarray, interests: 
     for remaining in range(_CLUSTERING_ROUNDS if is_clustered else 1, 0, -1):
         centres[:] = 0
         for point in range(size):
-            centre, mass = np.uint32(nearest[point]), masses[point]
+            own, mass = np.uint32(nearest[point]), masses[point]
             for column in range(dimensions):
-                centres[centre, column] += mass * points[point, column]
+                centres[own, column] += mass * points[point, column]
         for centre in range(len(centres)):
             _normalise(centres, centre)
         if remaining > 1:
