@@ -8,7 +8,7 @@ import numpy as np
 
 from fyke_core.api import Condition, Filter, Value, Values
 from fyke_core.errors import BadInput
-from fyke_core.features import words
+from fyke_core.features import number_in, words
 from fyke_core.ids import feature_key
 from fyke_core.live import catalogue
 from fyke_core.live.postings import Postings
@@ -88,15 +88,15 @@ def _matching(name: str, condition: Condition, live: Live) -> np.ndarray:
 
 
 def _having(name: str, values: Value | Values, postings: Postings, size: int) -> np.ndarray:
-    """An integer also matches its spelling as text."""
+    """A number and its spelling as text match each other."""
     listed = list(dict.fromkeys(values)) if isinstance(values, list) else [values]
     texts = [str(value) for value in listed if not isinstance(value, float)]
     if name == "title":
         texts = [word for text in texts for word in words(text)]
     mask = _mask(postings.rows_with(np.array([feature_key(name, text) for text in texts], np.int64)), size)
     for value in listed:
-        if not isinstance(value, str):
-            mask[postings.rows_with(np.array([number_key(name)]), float(value), float(value))] = True
+        if (number := number_in(value)) is not None:
+            mask[postings.rows_with(np.array([number_key(name)]), number, number)] = True
     return mask
 
 

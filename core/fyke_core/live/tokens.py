@@ -1,16 +1,14 @@
 """The tokens under which an item is indexed."""
 
-import re
 from functools import lru_cache
 
 import numpy as np
 
 from fyke_core import geohash
-from fyke_core.features import Fields, feature_values
+from fyke_core.features import Fields, feature_values, number_in
 from fyke_core.ids import feature_key, key_of
 
 VECTOR_BANDS, BAND_BITS = 12, 8
-_NUMBER = re.compile(r"-?\d{1,18}(\.\d+)?")
 
 
 def number_key(name: str) -> int:
@@ -28,7 +26,7 @@ def entries_of(fields: Fields, precision: int) -> list[tuple[int, int, float]]:
         for name, value in feature_values(fields)
     ]
     for name, value in fields.get("features", {}).items():
-        if isinstance(value, str) and _NUMBER.fullmatch(value):  # a year sent as text still answers to a range
+        if isinstance(value, str) and number_in(value) is not None:  # a year sent as text answers to a range
             entries.append((number_key(name), 0, float(value)))
     if "lat" in fields:
         entries.append((cell_key(geohash.cell_of(fields["lat"], fields["lon"], precision)), 0, 0.0))
