@@ -21,12 +21,10 @@ def stream(
 ) -> None:
     """Run a stream worker: apply Kafka's events to Redis, and archive them."""
     from fyke_core.errors import BadInput
-    from fyke_core.logs import configure_logging
 
     settings = settings_of(config, data, kafka, redis, stream={"metrics_port": metrics_port})
     if not (settings.kafka and settings.redis):
         raise BadInput("the stream worker needs --kafka HOST:PORT and --redis URL; embedded mode has no need of one")
-    configure_logging([settings.stream.security.password])
     from fyke_stream.worker import run
 
     run(settings)

@@ -20,6 +20,7 @@ from fyke_core import events as schema
 from fyke_core.errors import BadInput, FykeError, Unavailable
 from fyke_core.live.replica import compact_feed
 from fyke_core.log import Log
+from fyke_core.logs import configure_logging
 from fyke_core.settings import Settings
 from fyke_core.shelf import Follower, Shelf
 from fyke_core.stores.sqlite import SqliteStore
@@ -92,13 +93,14 @@ class SinkApp(faust.App):
 def run(settings: Settings) -> None:
     """Work until SIGTERM or SIGINT. Raises a FykeError if Kafka or Redis can't be used at the start."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for torch: a worker is one core's worth, and batches are small
-    logging.getLogger("mode.timers").setLevel(logging.ERROR)  # they complain of every batch that delays them
     decoder, ledger = Decoder(settings), Ledger(settings, REDIS_SECONDS)
     ledger.gaps()
     with brokers_of(settings) as brokers:
         skipped = brokers.prepare()
     ledger.note(dict.fromkeys(skipped, UNREAD), skipped)
     _serve_metrics(settings.stream.metrics_port)
+    configure_logging([settings.stream.security.password])  # only now, so that a failure above is one message
+    logging.getLogger("mode.timers").setLevel(logging.ERROR)  # they complain of every batch that delays them
 
     applier = Applier(ledger.store, settings)
     learners = Follower(Shelf(settings.data), partial(learner_for, settings=settings))

@@ -1,12 +1,13 @@
 """Connections to Kafka, its topics and their offsets."""
 
+import logging
 import ssl
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
 from kafka.admin import OffsetSpec
 from kafka.errors import KafkaError, NoError, TopicAlreadyExistsError
 
@@ -46,7 +47,7 @@ def connection(settings: Settings) -> dict[str, Any]:
 
 
 def unavailable(settings: Settings, error: object) -> Unavailable:
-    return Unavailable(f"Kafka at {settings.kafka} can't be used: {error}")
+    return Unavailable(f"Kafka at {settings.kafka} can't be used: {str(error).removeprefix('KafkaError: ')}")
 
 
 @contextmanager
@@ -57,29 +58,29 @@ def explained(settings: Settings) -> Iterator[None]:
         raise unavailable(settings, error) from None
 
 
-def open_producer(settings: Settings, delivery_seconds: int) -> KafkaProducer:
-    """Idempotent, and acknowledged by all replicas in sync: kafka-python's defaults."""
-    with explained(settings):
-        return KafkaProducer(
-            **connection(settings),
-            bootstrap_timeout_ms=PATIENCE * 1000,
-            max_block_ms=PATIENCE * 1000,
-            request_timeout_ms=delivery_seconds * 500,
-            delivery_timeout_ms=delivery_seconds * 1000,
-            reconnect_backoff_max_ms=1000,
-            metadata_max_age_ms=30_000,
-            metrics_enabled=False,
-        )
-
-
 class _Admin(KafkaAdminClient):
+    """Says why it can't connect. kafka-python only logs that, and raises a bare time-out even for a wrong password."""
+
     def __init__(self, **keywords: Any) -> None:
+        causes: list[Exception] = []
+
+        def note_cause(record: logging.LogRecord) -> bool:
+            causes.extend(value for value in record.args or () if isinstance(value, Exception))
+            return True
+
+        logger = logging.getLogger("kafka.net.manager")
+        logger.addFilter(note_cause)
         try:
             super().__init__(bootstrap_timeout_ms=PATIENCE * 1000, request_timeout_ms=PATIENCE * 1000, **keywords)
-        except KafkaError:
+        except KafkaError as error:
             self._closed = False  # or else `close` leaves the client's thread running
             self.close()
-            raise
+            cause = str(causes[0] if causes else error)
+            if "disconnected" in cause:
+                cause += "; a broker hangs up when `stream.security` is wrong, such as its password or `tls`"
+            raise KafkaError(cause) from None
+        finally:
+            logger.removeFilter(note_cause)
 
 
 class Brokers:

@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from fyke_core.settings import Settings
-from fyke_stream.kafka.brokers import MAX_RECORD_BYTES, Offsets, explained, open_producer
+from fyke_stream.kafka.brokers import MAX_RECORD_BYTES, Offsets
 from fyke_stream.kafka.reading import read_range
+from fyke_stream.kafka.sender import Sender
 
-DELIVERY_SECONDS = 10
 TRUNCATED_BYTES = 4096
 MAX_REASON_LENGTH = 1000
 
@@ -45,21 +45,13 @@ class DeadLetter(msgspec.Struct, omit_defaults=True):
         return base64.b64decode(self.value) if self.base64 else self.value.encode()
 
 
-class DeadLetterWriter:
+class DeadLetterWriter(Sender):
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._producer = open_producer(settings, DELIVERY_SECONDS)
+        super().__init__(settings, settings.stream.dead_letter_topic)
 
     def write(self, letters: Iterable[DeadLetter]) -> None:
-        """Returns once they are durable, or raises Unavailable."""
-        topic = self._settings.stream.dead_letter_topic
-        with explained(self._settings):
-            for delivery in [self._producer.send(topic, msgspec.json.encode(letter)) for letter in letters]:
-                delivery.get(2 * DELIVERY_SECONDS)
-
-    def close(self) -> None:
-        with explained(self._settings):
-            self._producer.close(DELIVERY_SECONDS)
+        """Returns once they are durable."""
+        self.confirm([self.send(msgspec.json.encode(letter)) for letter in letters])
 
 
 def read_letters(settings: Settings, starts: Offsets, ends: Offsets) -> Iterator[list[DeadLetter]]:

@@ -105,7 +105,7 @@ class _Translator:
         decode = self.hook or (msgspec.msgpack.decode if schema.is_msgpack(part) else msgspec.json.decode)
         try:
             found = decode(part)
-            for source in found if isinstance(found, list) else [] if found is None else [found]:
+            for source in found if isinstance(found, list) else [] if self.hook and found is None else [found]:
                 event = self._mapped(source) if isinstance(source, Mapping) else source
                 yield msgspec.msgpack.encode(msgspec.to_builtins(event, enc_hook=schema.plain))
         except Exception as error:  # a hook can raise anything
