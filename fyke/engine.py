@@ -16,6 +16,7 @@ from fyke_core.settings import Settings, load_settings
 from fyke_core.shelf import Follower, Shelf
 from fyke_core.stores import open_store
 from fyke_core.stores.base import Store
+from fyke_core.stores.sqlite import SqliteStore
 from fyke_serving.inspect import UserView, view_user
 from fyke_serving.model import Model
 from fyke_serving.recaller import Recaller
@@ -101,6 +102,15 @@ class Engine:
         Log(self.settings.data).append(rows)
         apply_rows(self.intake.applier, rows, progress, later)
         compact_feed(self.store, self.settings)
+
+    def compact(self) -> None:
+        """Erase deleted users' and items' rows from the disk, drop repeats and merge the log's small files."""
+        from fyke_core.log import Log
+
+        self.intake.tidy()
+        Log(self.settings.data).compact()
+        if isinstance(self.store, SqliteStore):
+            self.store.scrub()
 
     def close(self) -> None:
         self.intake.close()

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from fyke.cli import demo, evaluate, importing, recall, serve, status, stream, training
+from fyke.cli import demo, evaluate, exporting, importing, recall, serve, status, stream, training
 from fyke_core.errors import FykeError
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ app.command("models")(training.models)
 app.command("evaluate")(evaluate.evaluate)
 app.command("recall")(recall.recall)
 app.command("similar")(recall.similar)
+app.command("export")(exporting.export)
+app.command("compact")(exporting.compact)
 app.command("rebuild")(stream.rebuild)
 app.add_typer(stream.dead_letters, name="dead-letters")
 

@@ -47,9 +47,12 @@ def similar(
         _show(engine.similar(item, k, **_options(channels, scenario, json)), json)
 
 
+def channel_list(channels: str | None) -> list[str] | None:
+    return [name.strip() for name in channels.split(",")] if channels else None
+
+
 def _options(channels: str | None, scenario: str | None, json: bool) -> dict[str, Any]:
-    names = [name.strip() for name in channels.split(",")] if channels else None
-    return {"channels": names, "scenario": scenario, "fields": None if json else ["title"]}
+    return {"channels": channel_list(channels), "scenario": scenario, "fields": None if json else ["title"]}
 
 
 def _show(result: "Result", json: bool) -> None:

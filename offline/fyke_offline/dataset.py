@@ -65,7 +65,7 @@ class Dataset:
 
 def load_dataset(log: pl.LazyFrame, settings: Settings) -> Dataset:
     """Gather the training data from log rows that are already free of repeats and deletions."""
-    log = _with_guests_merged(log)
+    log = with_guests_merged(log)
     pairs = _interactions(log, settings)
     item_fields, user_fields = _fields(log, "item", ITEM_FIELDS), _fields(log, "user", USER_FIELDS)
     described = pl.Series(list(item_fields), dtype=pl.String)
@@ -102,7 +102,7 @@ def _by_key(ids: pl.Series, hashes: Callable[[pl.Series], np.ndarray]) -> tuple[
     return distinct.gather(order), keys[order]
 
 
-def _with_guests_merged(log: pl.LazyFrame) -> pl.LazyFrame:
+def with_guests_merged(log: pl.LazyFrame) -> pl.LazyFrame:
     """Gives a guest's events, until each merge, to the account."""
     source = pl.col("rest").str.json_path_match("$.from")
     merges = log.filter(type="merge_user").select("ts", user=source, account="user").sort("ts").collect()

@@ -13,6 +13,7 @@ from fyke_core.stores.base import START, FeedEntry, Position, Reading, Snapshot,
 FORMAT = 1
 SNAPSHOT_PIECE_BYTES = 256 << 20  # SQLite refuses values over 1 GB
 
+_PRAGMAS = ("journal_mode = WAL", "cache_size = -65536", "secure_delete = ON")  # the last zeroes what is deleted
 _STATE_TABLES = """
 CREATE TABLE IF NOT EXISTS records (user BLOB PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS feed (number INTEGER PRIMARY KEY, follows BLOB, position BLOB, change BLOB);
@@ -41,7 +42,7 @@ class _Database:
         connection = self._connections.get(thread)
         if connection is None:
             connection = sqlite3.connect(self._path or ":memory:", 60, isolation_level=None, check_same_thread=False)
-            for pragma in ("journal_mode = WAL", f"synchronous = {self._synchronous}", "cache_size = -65536"):
+            for pragma in (*_PRAGMAS, f"synchronous = {self._synchronous}"):
                 connection.execute(f"PRAGMA {pragma}")
             self._connections[thread] = connection
         return connection
@@ -158,6 +159,10 @@ class SqliteStore(Store):
     def transaction(self) -> Iterator[None]:
         with self._state.transaction():
             yield
+
+    def scrub(self) -> None:
+        """Empty the write-ahead file, which keeps old copies of pages, and so of deleted data."""
+        self._state.run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def append_journal(self, events: bytes) -> None:
         self._state.run("INSERT INTO journal (events) VALUES (?)", (events,))

@@ -1,0 +1,61 @@
+"""`fyke export` and `fyke compact`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fyke.cli.common import Config, Data, Kafka, Redis, engine_of
+from fyke.cli.recall import Channels, Count, Scenario, channel_list
+from fyke_core.errors import BadInput
+
+
+class What(StrEnum):
+    recommendations = "recommendations"
+    neighbours = "neighbours"
+    vectors = "vectors"
+    user = "user"
+
+
+def export(
+    what: Annotated[What, Argument(help="For all users; for all items; of all items; or one user's events")],
+    file: Annotated[Path, Argument(help="Ending in .csv, .jsonl or .parquet")],
+    k: Count = 10,
+    channels: Channels = None,
+    scenario: Scenario = None,
+    user: Annotated[str | None, Option(metavar="ID", help="Whose events")] = None,
+    data: Data = None,
+    kafka: Kafka = None,
+    redis: Redis = None,
+    config: Config = None,
+) -> None:
+    """Write recommendations, neighbours, item vectors or one user's events to a file."""
+    from fyke import exporting
+    from fyke_offline.progress import Progress
+    from fyke_offline.tables import format_of
+
+    format_of(file)
+    if (user is None) == (what == What.user):
+        raise BadInput("`fyke export user FILE` needs --user ID, and the other exports don't take it")
+    with engine_of(config, data, kafka, redis) as engine, Progress(shown=True).task(what) as advance:
+        if user is not None:
+            rows = exporting.export_user(engine, file, user)
+        elif what == What.vectors:
+            rows = exporting.export_vectors(engine, file, channels)
+        else:
+            write = exporting.export_neighbours if what == What.neighbours else exporting.export_recommendations
+            rows = write(engine, file, advance, k=k, channels=channel_list(channels), scenario=scenario)
+    print(f"Rows written to {file}: {rows:,}")
+
+
+def compact(data: Data = None, kafka: Kafka = None, redis: Redis = None, config: Config = None) -> None:
+    """Erase deleted users and items from the log, drop repeats and merge small files."""
+    from fyke_core.log import Log
+
+    with engine_of(config, data, kafka, redis) as engine:
+        engine.intake.tidy()
+        log = Log(engine.settings.data)
+        rows, files = log.rows(), len(log.files())
+        engine.compact()
+    print(f"Rows: {rows:,} before, {log.rows():,} now. Files: {files:,} before, {len(log.files()):,} now.")
