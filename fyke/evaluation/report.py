@@ -20,7 +20,8 @@ _STRONG, _PALE = "#0b6e8a", "#a3b4c0"
 def summary(report: Report) -> str:
     cases = "actions" if report.hours else "users"
     return (
-        f"{report.protocol.capitalize()}: trained on {report.train_events:,} events, scored on {report.cases:,} {cases}. "
+        f"{report.protocol.capitalize()}: trained on {report.train_events:,} events, "
+        f"scored on {report.cases:,} {cases}. "
         f"The blend uses {', '.join(report.blend)}."
     )
 
