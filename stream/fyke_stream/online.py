@@ -80,4 +80,4 @@ class TowerLearner:
             # The softmax's gradient: the item that the user was expected to click, less the one they did.
             expected = torch.addmm(self.log_p, users, self.negatives.T, beta=-1).softmax(dim=1) @ self.negatives
             errors = expected - torch.from_numpy(self._vectors[clicked] / np.float32(self._temperature))
-        return users.detach().numpy(), torch.autograd.grad(users, leaves, errors)[0].numpy()
+        return users.detach().numpy(), torch.autograd.grad((users * errors).sum(), leaves)[0].numpy()

@@ -132,14 +132,16 @@ def test_an_epoch_uses_each_interaction_once_and_shows_only_its_users_past():
     assert sorted(used) == list(range(len(data.items)))
 
 
-def test_equal_times_come_in_a_new_order_each_epoch():
-    data = dataset([click("u", f"i{n}") for n in range(8)])
-    data.times[:] = [0, 1, 1, 1, 1, 1, 1, 2]
-    everything, random = np.ones(8, np.bool_), np.random.default_rng(0)
-    epochs = [Epoch(data, everything, everything, LoopOptions(history=8), random) for _ in range(5)]
-    orders = {tuple(batch.examples(batch.positions)) for epoch in epochs for batch in epoch}
-    assert len(orders) > 1
-    assert {(order[0], order[-1]) for order in orders} == {(0, 7)}
+def test_items_with_equal_times_see_each_other_and_come_in_a_new_order_each_epoch():
+    data = dataset([click("u", f"i{n}") for n in range(6)])
+    data.times[:] = [0, 1, 1, 1, 1, 2]
+    everything, random = np.ones(6, np.bool_), np.random.default_rng(0)
+    batches = [batch for _ in range(5) for batch in Epoch(data, everything, everything, LoopOptions(history=6), random)]
+    assert len({tuple(batch.positions[0]) for batch in batches}) > 1
+    for batch in batches:
+        examples = zip(batch.examples(batch.positions), batch.likes[0], strict=True)
+        seen = {example: sorted(batch.positions[0, :-1][likes > 0]) for example, likes in examples}
+        assert (seen[0], seen[2], seen[5]) == ([], [0, 1, 3, 4], [0, 1, 2, 3, 4])
 
 
 def test_an_example_sees_only_the_searches_before_it():

@@ -19,7 +19,7 @@ class LoopOptions(Options, frozen=True):
     learning_rate: Positive = 0.003  # of dense layers (Adam)
     table_learning_rate: Positive = 0.1  # of embedding tables (row-wise Adagrad)
     epochs: Count = 30  # at most; training stops once validation stalls
-    max_examples: Count = 4_200_000  # bounds the epochs on a large log, down to one
+    max_examples: Count = 7_500_000  # bounds the epochs on a large log, down to one
     negative_power: NonNegative = 0.75  # catalogue negatives are drawn in proportion to clicks to this power
 
 
@@ -55,12 +55,15 @@ class TwoTowerOptions(TowerOptions, frozen=True):
 
 
 class MfOptions(LoopOptions, frozen=True):
+    dimensions: Dimensions = 64
     zeros_per_positive: Count = 8
     regularisation: Positive = 0.02
     index: IndexOptions = IndexOptions()
 
 
 class YoutubeDnnOptions(SoftmaxOptions, frozen=True):
+    dimensions: Dimensions = 64
+    dropout: Dropout = 0.3
     index: IndexOptions = IndexOptions()
 
 

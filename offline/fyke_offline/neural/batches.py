@@ -18,8 +18,8 @@ class Batch(NamedTuple):
 
     positions: np.ndarray  # [rows, history + 1] in the dataset
     items: np.ndarray  # likewise, their item rows
-    likes: np.ndarray  # [rows, queries, history]: zero unless it is an earlier item of the example's user
-    distances: np.ndarray  # [queries, history]: how many items lie between it and the example
+    likes: np.ndarray  # [rows, queries, history]: zero unless it is another item of the example's user, and no later
+    distances: np.ndarray  # [queries, history]: how far it lies from the example; 0 for the one just before
     weights: np.ndarray  # [rows * queries]: how many times each example counts
     users: np.ndarray  # [rows * queries]
 
@@ -28,11 +28,15 @@ class Batch(NamedTuple):
         """`weights` is [rows, queries]."""
         queries, history = weights.shape[1], positions.shape[1] - 1
         distances = np.arange(history - queries, history)[:, None] - np.arange(history)
-        users, earlier = data.users[positions], positions[:, :-1]
-        is_seen = (users[:, -queries:, None] == users[:, None, :-1]) & (distances >= 0)
+        users, times, earlier = data.users[positions], data.times[positions], positions[:, :-1]
+        # An item with the example's own time may as well have come first.
+        is_seen = (users[:, -queries:, None] == users[:, None, :-1]) & (
+            times[:, -queries:, None] >= times[:, None, :-1]
+        )
+        is_seen &= positions[:, -queries:, None] != earlier[:, None]
         likes = is_seen * (data.likes[earlier] * (earlier != positions[:, 1:]))[:, None]  # padding repeats a position
         return cls(
-            positions, data.items[positions], likes, distances.clip(0), weights.ravel(), users[:, -queries:].ravel()
+            positions, data.items[positions], likes, np.abs(distances), weights.ravel(), users[:, -queries:].ravel()
         )
 
     def examples(self, by_position: np.ndarray) -> np.ndarray:

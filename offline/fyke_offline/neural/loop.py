@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from scipy import special
 from torch import Tensor, nn
 
 from fyke_core.errors import BadInput, MissingData
@@ -16,6 +17,7 @@ from fyke_offline.neural.tables import Table
 
 PATIENCE = 2  # epochs without a gain before the last one
 MIN_GAIN = 1.003
+EXAMPLES_PER_ITEM, MIN_EXAMPLES = 300, 4_200_000
 MIN_HELD_OUT, MAX_HELD_OUT = 100, 3000
 MAX_RIVALS = 20_000  # items that a held-out one is ranked among
 _ROWS_AT_ONCE = 512
@@ -83,7 +85,7 @@ class Trainer:
     def fit(self, progress: Callable[[float], None]) -> int:
         """Train until validation stalls, then once more on everything as the rate falls to zero. Returns the epochs."""
         model, data = self.model, self.model.data
-        most = min(max(self.options.max_examples // len(data.items), 1), self.options.epochs)
+        most = _most_epochs(data, self.options)
         held_out = _held_out(data, model.random)
         used = np.ones(len(data.items), np.bool_)
         used[held_out] = False
@@ -126,6 +128,13 @@ class Trainer:
                 self._adam.zero_grad()
             progress((step + 1) / len(batches))
         self.model.eval()
+
+
+def _most_epochs(data: Dataset, options: LoopOptions) -> int:
+    """Clicks that are spread over many items need more work than as many clicks on a few."""
+    spread = np.exp(special.entr(data.popularity / len(data.items)).sum())  # the effective number of items
+    examples = min(max(EXAMPLES_PER_ITEM * spread, MIN_EXAMPLES), options.max_examples)
+    return min(max(int(examples / len(data.items)), 1), options.epochs)
 
 
 def _held_out(data: Dataset, random: np.random.Generator) -> np.ndarray:

@@ -22,16 +22,17 @@ from fyke_offline.neural.features import FeatureTable
 from fyke_offline.neural.loop import Model, Trainer
 from fyke_offline.neural.tables import Bags, Table
 
+_OUTPUT_PACE = 0.3  # user vectors are long, so a small step moves a logit far
+
 
 class Network(nn.Module):
     def __init__(self, options: YoutubeDnnOptions) -> None:
         super().__init__()
         size = options.dimensions
         self.dropout = nn.Dropout(options.dropout)
-        linears = [nn.Linear(*widths) for widths in pairwise((3 * size + 1, 2 * options.hidden, options.hidden, size))]
-        for linear in linears:
-            nn.init.kaiming_normal_(linear.weight)
-        self.layers = nn.Sequential(*(step for linear in linears for step in (linear, nn.ReLU())))
+        self.layers = nn.Sequential()
+        for inputs, outputs in pairwise((3 * size + 1, 2 * options.hidden, options.hidden, size)):
+            self.layers.extend((nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU()))  # else units die
 
     def forward(self, history: Tensor, likes: Tensor, searches: Tensor, profiles: Tensor, ages: Tensor) -> Tensor:
         """Shapes are as in `UserTower.encode`; `searches` is like `profiles`, and `ages` is [rows, queries, 1]."""
@@ -44,7 +45,7 @@ class Dnn(Model):
         super().__init__(job, options)
         data, size = job.data, options.dimensions
         self.word_keys, self._searches = recent_searches(data)
-        self.watched, self.outputs = Table(data.item_count, size), Table(data.item_count, size)
+        self.watched, self.outputs = Table(data.item_count, size), Table(data.item_count, size, 0.01, _OUTPUT_PACE)
         for table in (self.watched, self.outputs):
             table.weight[torch.as_tensor(data.popularity == 0)] = 0  # never trained, so only noise
         self.words, self.user_features = Table(len(self.word_keys), size), FeatureTable(data, "user", size)
