@@ -75,6 +75,7 @@ def train(
     )
     with shelf.workshop() as folder:
         with progress.task("reading the log"):
+            log.compact()
             log_rows, data = log.rows(), load_dataset(log.scan(), settings)
         if len(data.items) == 0:
             return Trained(None, "The log has no clicks or other actions yet, so there is nothing to train on.", {}, {})

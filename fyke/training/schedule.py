@@ -1,5 +1,6 @@
 """Keeps the bundle current: retrains on a schedule, and early when the log has grown enough."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from fyke_core.shelf import Shelf
 logger = logging.getLogger("fyke.train")
 
 POLL_SECONDS = 5
+POLLS_PER_COMPACTION = 60
 MIN_GROWTH_ROWS = 100
 COSTLY_GROWTH = 1.5  # the factor of growth at which even costly channels are rebuilt early
 REST_FACTOR = 2  # growth alone never keeps the trainer busy for more than a third of the time
@@ -28,9 +30,11 @@ class Schedule:
 
     def run(self, tidy: Callable[[], None]) -> None:
         """Until the process is stopped. `tidy` brings the log up to date."""
-        while True:
+        for poll in itertools.count(1):
             try:
                 tidy()
+                if poll % POLLS_PER_COMPACTION == 0:
+                    self._log.compact()
                 self.step()
             except Exception:
                 logger.exception("training failed; the serving bundle stays")
