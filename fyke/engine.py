@@ -94,7 +94,7 @@ class Engine:
     def load(self, rows: "pl.DataFrame", progress: Callable[[int], None] = lambda rows: None, later: int = 0) -> None:
         """Add checked rows in the log's schema to the log and the state, at bulk speed and without Kafka.
 
-        When loading in pieces, oldest first, `later` says how many rows will follow: old ones take less work.
+        When loading in pieces, oldest first, `later` says how many more actions will follow: old ones take less work.
         """
         from fyke_core.log import Log
         from fyke_stream.bulk import apply_rows

@@ -42,7 +42,7 @@ class Log:
         self.folder.mkdir(parents=True, exist_ok=True)
         draft = path.with_suffix(".draft")
         try:
-            table.write_parquet(draft)
+            table.write_parquet(draft, compression_level=1)
             sync(draft)
             draft.replace(path)
         finally:

@@ -1,6 +1,8 @@
 """Events as rows of the log."""
 
 from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -26,7 +28,10 @@ _PLAIN_TYPES = frozenset({"click", "exposure"})
 
 def to_frame(events: list[Event]) -> pl.DataFrame:
     """Checked and stamped events as log rows."""
-    columns = {name: [getattr(event, name) for event in events] for name in _COLUMNS}
+    columns: dict[str, Any] = {name: list(map(attrgetter(name), events)) for name in _COLUMNS}
+    if events:  # Polars reads lists from JSON ten times as fast as from Python
+        lists = pl.Series([msgspec.json.encode(columns["items"]).decode()])
+        columns["items"] = lists.str.json_decode(pl.List(SCHEMA["items"]))[0]
     columns["rest"] = [None if event.type in _PLAIN_TYPES else _rest(event) for event in events]
     return pl.DataFrame(columns, schema=SCHEMA)
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-PIECE_BYTES = 192 << 20
+PIECE_BYTES = 384 << 20
 ROW_BYTES = 128  # what Polars holds for a row, beside its text
 ROW_GROUP = 16_384
+IS_ACTIVITY = ~pl.col("type").is_in(["item", "user"])
 
 
 class Spool:
@@ -22,12 +23,14 @@ class Spool:
         self._files: list[Path] = []
         self._marks: list[np.ndarray] = []  # of each file: 64 times that divide it evenly
         self.size = 0
+        self.activity = 0  # rows still to be given out, other than those that describe items and users
 
     def add(self, rows: pl.DataFrame) -> None:
         if len(rows):
             self._held.append(rows)
             self._held_bytes += int(rows.estimated_size()) + ROW_BYTES * len(rows)
             self.size += len(rows)
+            self.activity += rows.select(IS_ACTIVITY.sum()).item()
         if self._held_bytes > self._piece_bytes:
             self._spill()
 
@@ -37,6 +40,11 @@ class Spool:
 
     def in_time_order(self) -> Iterator[pl.DataFrame]:
         """Sorted pieces, each of about the same size. Rows with equal times may be in neighbouring pieces."""
+        for piece in self._pieces():
+            self.activity -= piece.select(IS_ACTIVITY.sum()).item()
+            yield piece
+
+    def _pieces(self) -> Iterator[pl.DataFrame]:
         if not self._files:
             if self._held:
                 yield self._taken()

@@ -67,6 +67,14 @@ class _Database:
         finally:
             connection.rollback()
 
+    @contextmanager
+    def unscrubbed(self) -> Iterator[None]:
+        self.run("PRAGMA secure_delete = FAST")
+        try:
+            yield
+        finally:
+            self.run("PRAGMA secure_delete = ON")
+
     def close(self) -> None:
         while self._connections:
             self._connections.popitem()[1].close()
@@ -133,7 +141,7 @@ class SqliteStore(Store):
 
     def save_snapshot(self, snapshot: Snapshot) -> None:
         number, body = number_of(snapshot.position), memoryview(snapshot.body)
-        with self._state.transaction():
+        with self._state.unscrubbed(), self._state.transaction():  # the feed is bulky, and says nothing of who did what
             held = self._snapshot_number()
             if number > held:
                 self._state.run("DELETE FROM snapshot")

@@ -48,7 +48,7 @@ def import_files(
                     advance(done / spool.size)
 
                 for rows in spool.in_time_order():
-                    load(rows, count, spool.size - done - len(rows))
+                    load(rows, count, spool.activity)
     return reports
 
 

@@ -1,0 +1,206 @@
+"""Reading and compacting the log."""
+
+import os
+import random
+import threading
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from fyke_core import events
+from fyke_core.errors import Damaged
+from fyke_core.log import SCHEMA, Log, as_rows, folder, to_frame
+from fyke_core.log.spool import Spool
+
+
+def rows(*listed):
+    return to_frame(events.parse(listed, ["click"]))
+
+
+def click(user, item, ts, **more):
+    return {"type": "click", "user": user, "item": item, "ts": ts, **more}
+
+
+def merge(guest, account, ts):
+    return {"type": "merge_user", "user": account, "from": guest, "ts": ts}
+
+
+def delete(kind, name, ts):
+    return {"type": f"delete_{kind}", kind: name, "ts": ts}
+
+
+def listed(frame):
+    return sorted(frame.lazy().collect().rows(), key=repr)
+
+
+def stored(log):
+    return listed(folder.scan_files(log.files()))
+
+
+KEPT = [
+    click("ann", "tea", 1),
+    click("gone-user", "tea", 11),  # after the deletion, so afresh
+    click("ann", "gone-item", 11),
+    click("device", "tea", 1),
+    merge("device", "ann", 2),
+    click("device", "jam", 5),
+]
+ERASED = [
+    click("gone-user", "tea", 10),
+    click("ann", "gone-item", 3),
+    {"type": "item", "item": "gone-item", "title": "Secret", "ts": 1},
+    {"type": "exposure", "user": "ann", "items": ["gone-item"], "ts": 2},
+    click("device", "jam", 3),  # the stretch of a shared device that went to the deleted account
+    merge("device", "gone-user", 4),
+    click("first-guest", "jam", 1),
+    merge("first-guest", "second-guest", 2),
+    merge("second-guest", "gone-user", 3),
+]
+LISTS = [
+    {"type": "exposure", "user": "ann", "items": ["tea", "gone-item"], "ts": 4},
+    {"type": "ranked", "user": "ann", "items": ["jam"], "rejected": ["gone-item", "tea"], "ts": 4},
+]
+STRIPPED = [LISTS[0] | {"items": ["tea"]}, LISTS[1] | {"rejected": ["tea"]}]
+HISTORY, DELETIONS = [*KEPT, *ERASED, *LISTS], [delete("user", "gone-user", 10), delete("item", "gone-item", 10)]
+EXPECTED = listed(rows(*KEPT, *STRIPPED))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_deleted_rows_are_hidden_then_erased_in_any_order_of_arrival(tmp_path, seed):
+    log, chance, waiting = Log(tmp_path), random.Random(seed), [*HISTORY, *HISTORY, *DELETIONS]
+    if seed:  # erasing can't be undone, so the merge that shields a stretch comes first
+        chance.shuffle(waiting)
+        log.append(rows(merge("device", "ann", 2)))
+    for begin in range(0, len(waiting), 8):
+        if chance.random() < 0.6:
+            log.compact()
+        log.append(rows(*waiting[begin : begin + 8]))
+    assert listed(log.scan()) == EXPECTED
+    log.compact()
+    assert listed(log.scan()) == stored(log) == EXPECTED
+
+
+def test_a_replay_after_compaction_stays_dropped_and_only_hashes_remain(tmp_path):
+    log = Log(tmp_path)
+    log.append(rows(*HISTORY, *DELETIONS))
+    log.compact()
+    held = log.tombstones()
+    assert len(held) == 5 and "gone" not in repr(held.rows())
+    log.append(rows(*HISTORY))
+    assert listed(log.scan()) == EXPECTED
+    log.compact()
+    assert stored(log) == EXPECTED and log.tombstones().equals(held)
+
+
+def test_an_event_with_an_id_counts_once_at_its_earliest_time(tmp_path):
+    log = Log(tmp_path)
+    for time in (5, 3, 4):
+        log.append(rows(click("u", "i", time, id="e")))
+        log.compact()
+    assert listed(log.scan()) == listed(rows(click("u", "i", 3, id="e")))
+
+
+@pytest.mark.parametrize("copied_bytes", [0, 1 << 20])
+def test_a_scan_outlives_compaction(tmp_path, monkeypatch, copied_bytes):
+    monkeypatch.setattr(folder, "COPIED_BYTES", copied_bytes)
+    log = Log(tmp_path)
+    log.append(rows(*HISTORY))
+    scan, before = log.scan().filter(pl.col("ts") > 0), log.files()
+    log.append(rows(*DELETIONS))
+    log.compact()
+    assert not before[0].exists() and listed(scan) == listed(rows(*HISTORY))
+
+
+def test_a_crash_at_any_step_loses_and_revives_nothing(tmp_path, monkeypatch):
+    class Crash(BaseException):
+        pass
+
+    def failing(action):
+        def act(*arguments, **options):
+            nonlocal steps
+            if (steps := steps - 1) < 0:
+                raise Crash
+            return action(*arguments, **options)
+
+        return act
+
+    for crash_at in range(100):
+        log, steps = Log(tmp_path / str(crash_at)), crash_at
+        log.append(rows(*HISTORY))
+        log.compact()
+        log.append(rows(*DELETIONS, *KEPT))
+        with monkeypatch.context() as patch:
+            for name in ("rename", "replace", "unlink"):
+                patch.setattr(Path, name, failing(getattr(Path, name)))
+            try:
+                log.compact()
+                break
+            except Crash:
+                pass
+        assert listed(log.scan()) == EXPECTED
+        log.compact()
+        assert stored(log) == EXPECTED
+    assert 6 < crash_at < 99
+
+
+def test_appends_and_scans_during_compaction(tmp_path):
+    log, done = Log(tmp_path), threading.Event()
+
+    def keep_compacting():
+        while not done.wait(0.005):
+            log.compact()
+
+    threads = [threading.Thread(target=keep_compacting) for _ in range(2)]
+    for thread in threads:
+        thread.start()
+    try:
+        for count in range(1, 31):
+            log.append(rows(click("u", count, count)))
+            assert len(log.scan().collect()) == count
+    finally:
+        done.set()
+        for thread in threads:
+            thread.join()
+
+
+def test_files_stay_few_and_rows_are_copied_few_times(tmp_path):
+    log, written = Log(tmp_path), {}
+    for count in range(32):
+        log.append(rows(*(click("u", item, count) for item in range(10))))
+        log.compact()
+        written |= {file: len(pl.read_parquet(file)) for file in log.files()}
+        assert len(log.files()) <= 5
+    files = log.files()
+    log.compact()
+    assert log.files() == files and log.rows() == 320 and sum(written.values()) <= 5 * 320
+
+
+def test_a_killed_writers_draft_is_removed_once_it_is_old(tmp_path):
+    log = Log(tmp_path)
+    log.append(rows(*KEPT))
+    for name in ("old", "new"):
+        (log.folder / f"{name}.draft").touch()
+    os.utime(log.folder / "old.draft", (0, 0))
+    log.compact()
+    assert [path.stem for path in log.folder.glob("*.draft")] == ["new"]
+
+
+def test_a_damaged_file_is_named(tmp_path):
+    log = Log(tmp_path)
+    log.append(rows(*KEPT))
+    (log.folder / "9-bad.parquet").write_bytes(b"PAR1, cut short")
+    for action in (log.scan, log.compact, log.rows):
+        with pytest.raises(Damaged, match=r"9-bad\.parquet"):
+            action()
+
+
+def test_the_spool_gives_sorted_pieces_of_bounded_size(tmp_path):
+    chance, spool = random.Random(0), Spool(tmp_path, piece_bytes=50_000)
+    times = [chance.choice([500, chance.randrange(1000)]) for _ in range(4000)]
+    everything = as_rows(pl.DataFrame({"ts": times, "type": "click", "id": range(4000)}))
+    for some in everything.iter_slices(100):
+        spool.add(some)
+    pieces = list(spool.in_time_order())
+    assert pl.concat(pieces).schema == SCHEMA and pl.concat(pieces)["ts"].is_sorted()
+    assert listed(pl.concat(pieces)) == listed(everything) and max(map(len, pieces)) < 900
