@@ -13,7 +13,7 @@ class ItemTableOptions(Options, frozen=True):
     neighbours: Count = 200  # kept for each item
     max_entries: Count = 64_000_000  # in the table, at 8 bytes each; a large catalogue keeps fewer for each item
     user_damping: Exponent = 0.1  # a user counts as their number of items to minus this power
-    target_damping: Exponent = 0.45  # sim(i, j) is divided by (n(j) + shrinkage) to this power
+    target_damping: Exponent = 0.38  # sim(i, j) is divided by (n(j) + shrinkage) to this power
     shrinkage: NonNegative = 20
     normalise: bool = True  # make item i's similarities sum to n(i) / (n(i) + prior)
     prior: NonNegative = 7
@@ -25,7 +25,7 @@ class ItemCfOptions(ItemTableOptions, frozen=True):
     distance_damping: Exponent = 0.5  # two items d places apart in a history count d to minus this power
     backward: Share = 0.4  # what a pair counts towards sim(i, j) when j came first
     activity: Exponent = 0.3  # in n(i), a user counts in proportion to their number of items to this power
-    power: Annotated[float, msgspec.Meta(gt=0, le=2)] = 1.2  # to which similarities are raised
+    power: Annotated[float, msgspec.Meta(gt=0, le=2)] = 1.6  # to which similarities are raised
 
 
 class SwingOptions(ItemTableOptions, frozen=True):

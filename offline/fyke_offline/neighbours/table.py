@@ -139,7 +139,7 @@ def put_row(table: Rows, row: int, entries: tuple[np.ndarray, np.ndarray]) -> No
 def _set_row_sums(table: Rows, wanted: np.ndarray) -> None:
     for row in range(len(wanted)):
         values = table.values[table.indptr[row] : table.indptr[row + 1]]
-        scale = wanted[row] / values.sum()
+        scale = wanted[row] / max(values.sum(), 1e-45)  # extreme settings can underflow a whole row
         for i in range(len(values)):
             values[i] *= scale
 
