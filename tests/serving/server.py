@@ -7,6 +7,9 @@ import sys
 import tempfile
 import time
 
+import httpx
+from prometheus_client.parser import text_string_to_metric_families
+
 from fyke import Client
 
 
@@ -62,3 +65,22 @@ def eventually(check, seconds=60):
         assert time.monotonic() < deadline, f"still false after {seconds} s"
         time.sleep(0.02)
     return value
+
+
+def metrics_of(server, api_key=None):
+    """A function from a sample's name and some of its labels to the sum of the samples that match."""
+    text = httpx.get(f"{server.url}/metrics", headers={"x-api-key": api_key or ""}).raise_for_status().text
+    samples = [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+    return lambda name, **labels: sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def children_of(pid):
+    return [int(child) for child in subprocess.getoutput(f"pgrep -P {pid}").split()]
+
+
+def is_running(pid):
+    return subprocess.getoutput(f"ps -o stat= -p {pid}").strip()[:1] not in ("", "Z")
+
+
+def ids(result):
+    return [item.id for item in result.items]
