@@ -14,6 +14,7 @@ import numpy as np
 
 from fyke_core.bundle import FORMAT, Bundle, Manifest, Part, PartWriter
 from fyke_core.errors import Damaged
+from fyke_core.ids import key_of
 from fyke_core.log import Log
 from fyke_core.settings import Settings
 from fyke_core.shelf import Shelf
@@ -25,6 +26,7 @@ from fyke_offline.progress import Progress
 from fyke_serving.channels import CHANNELS
 from fyke_serving.model import Model, check_known, load_plugin
 
+SIMILAR_SIZE = 1.5
 BACKFILL = 1.02  # once the events from before a build outgrow it by this factor, nothing carries on from it
 
 
@@ -139,7 +141,10 @@ class _Run:
         self._names = [name for name in names if CHANNELS[name].trained and name not in self._reused]
         self._lacking = lacking(data)
         self.skipped = {name: reason for name, reason in self._lacking.items() if name in names}
-        self._keeps_blend = self._old_blend is not None and self._old.keys() == {*self._names, *self._reused}
+        # A blend is fitted to the scale of its channels' scores, and to which channels there were to choose from.
+        choices = sorted({*self._names, *self._reused}), sorted(self._lacking), settings.channels
+        self._recipe = key_of(repr(choices))
+        self._keeps_blend = self._old_blend is not None and self._old_blend.meta["recipe"] == self._recipe
         self._holdout: Holdout | None = None
 
     def trial(self) -> _Trial:
@@ -174,13 +179,22 @@ class _Run:
             validation = validate(holdout, model, channels, rival, settings, report)
         with self._progress.task("blend"):
             fitted = fit_blend(validation.examples, channels, holdout.start is not None, settings.train.seed)
-        rival_recall = validation.rival_recall if rival else self._serving and self._serving.manifest.score
+        rival_recall = validation.rival_recall if rival else self._earlier_score()
         if fitted is None:  # then the share of wanted items among all candidates bounds the recall
             found = float(np.mean([example.gains.sum() for example in validation.examples] or [0]))
             return _Trial(parts, None, found, rival_recall, max(len(validation.examples), 1))
         out = PartWriter(self._folder / "blend")
-        blend = out.finish(fitted.save(out), time.time(), time.perf_counter() - started)
+        blend = out.finish({**fitted.save(out), "recipe": self._recipe}, time.time(), time.perf_counter() - started)
         return _Trial(parts, blend, fitted.recall, rival_recall, len(validation.examples))
+
+    def _earlier_score(self) -> float | None:
+        """The serving bundle's own score, while the data is much the same. A larger catalogue is harder to guess."""
+        trained_on = max((part.info.interactions for part in self._old.values()), default=0)
+        return (
+            self._serving.manifest.score
+            if self._serving and len(self._data.items) < SIMILAR_SIZE * trained_on
+            else None
+        )
 
     def final(self, trial: _Trial) -> dict[str, Part]:
         def start(name: str) -> tuple[Part, np.ndarray] | None:

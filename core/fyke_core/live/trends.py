@@ -29,7 +29,7 @@ class Trends:
 
     def add(self, rows: np.ndarray, seconds: np.ndarray, weights: np.ndarray) -> None:
         joined = _add(self.counts, self.totals, self.anchors, rows, seconds, weights, self._is_leader)
-        if len(self._leaders) + len(joined) > 2 * LEADERS:
+        if len(self._leaders) + len(joined) > 64 * LEADERS:  # nobody is asking
             self._ranked_at = -np.inf
         elif len(joined):
             self._leaders = np.concatenate((self._leaders, joined))
@@ -51,10 +51,11 @@ class Trends:
             rows = np.arange(size, dtype=np.int32)
         else:
             if now - self._ranked_at > HALF_LIVES[0]:
-                self._leaders = best_first(self.scores(np.arange(size, dtype=np.int32), now), LEADERS)
-                self._is_leader[:] = False
+                self._leaders, self._ranked_at = np.arange(size, dtype=np.int32), now
+            if len(self._leaders) > 2 * LEADERS or len(self._leaders) == size:
+                self._is_leader[self._leaders] = False
+                self._leaders = self._leaders[best_first(self.scores(self._leaders, now), LEADERS)]
                 self._is_leader[self._leaders] = True
-                self._ranked_at = now
             rows = self._leaders
         scores = self.scores(rows, now)
         positions = best_first(scores, count)
