@@ -64,7 +64,7 @@ class Cluster(ExitStack):
         self.producer.flush()
 
     def start(self, *arguments):
-        """A Python process in the installation's folder. It is killed at the end, and what it printed is shown."""
+        """A Python process in the installation's folder. It is killed at the end, and its output shown on failure."""
         output = self.folder / f"output-{len(self.processes)}"
         paths = os.pathsep.join(map(os.path.abspath, sys.path))
         with output.open("w") as file:
@@ -72,7 +72,14 @@ class Cluster(ExitStack):
             process = subprocess.Popen(command, cwd=self.folder, env=variables, stdout=file, stderr=file)
         process.output = output.read_text
         self.processes.append(process)
-        self.callback(lambda: (process.kill(), process.wait(), print(process.output(), end="", file=sys.stderr)))
+
+        @self.push
+        def end(failure, *_):
+            process.kill()
+            process.wait()
+            if failure or "PYTEST_VERSION" in os.environ:
+                print(process.output(), end="", file=sys.stderr)
+
         return process
 
     def run(self, *arguments):

@@ -158,6 +158,8 @@ def check(event: Event, actions: Collection[str]) -> None:
         if event.items is not None:
             raise ValueError("field `item`: an exposure has either `item` or `items`")
         event.items, event.item = [event.item], None
+        if event.user is not None:  # the commonest event needs nothing more
+            return
     for name in required:
         if getattr(event, name) is None:
             raise ValueError(f"field `{'from' if name == 'source' else name}`: a {event.type} event needs it")

@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -93,6 +94,7 @@ class SinkApp(faust.App):
 def run(settings: Settings) -> None:
     """Work until SIGTERM or SIGINT. Raises a FykeError if Kafka or Redis can't be used at the start."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for torch: a worker is one core's worth, and batches are small
+    sys.setswitchinterval(0.0005)  # a batch gives up the GIL many times, and would wait 5 ms for each behind a chore
     decoder, ledger = Decoder(settings), Ledger(settings, REDIS_SECONDS)
     ledger.gaps()
     with brokers_of(settings) as brokers:
