@@ -2,13 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 HEAD_DECAYS = (0.0, 0.25, 2.0)  # at the start: the whole history, the last few items, the last one
 
 
 def unit(vectors: Tensor) -> Tensor:
-    return functional.normalize(vectors, dim=-1, eps=1e-6)
+    return vectors / (torch.linalg.vector_norm(vectors, dim=-1, keepdim=True) + 1e-6)
 
 
 class ItemTower(nn.Module):
@@ -43,16 +42,15 @@ class UserTower(nn.Module):
         `likes` [rows, queries, items] is zero for an item that the query must not see, `distances` [queries, items]
         counts the items that came after it, and `profiles` [rows, queries, dimensions] holds pooled user features.
         """
-        weights = likes[:, :, None] * self.recency.exp().T[distances].transpose(1, 2)
-        pools = unit(weights.flatten(1, 2) @ self.dropout(history)).reshape(-1, likes.shape[1], *self._pool_shape)
-        hidden = self.expand(torch.cat((pools.flatten(2) * self.scale, profiles), dim=2)).relu()
-        hidden = self.dropout(hidden)
-        mixed = (self.gates(hidden).sigmoid()[..., None] * pools).sum(dim=2)
-        return unit(mixed + self.residual(hidden) / self.scale)
-
-    @property
-    def _pool_shape(self) -> tuple[int, int]:
-        return self.gates.out_features, self.residual.out_features
+        rows, queries, heads = int(likes.shape[0]), int(likes.shape[1]), len(HEAD_DECAYS)  # constants once exported
+        weights = likes.reshape(rows, queries, 1, -1) * self.recency.exp().T[distances].transpose(1, 2)
+        pools = unit(weights.reshape(rows, queries * heads, -1) @ self.dropout(history))
+        inputs = torch.cat(
+            (pools.reshape(rows * queries, -1) * self.scale, profiles.reshape(rows * queries, -1)), dim=1
+        )
+        hidden = self.dropout(self.expand(inputs).relu())
+        mixed = (self.gates(hidden).sigmoid()[:, :, None] * pools.reshape(rows * queries, heads, -1)).sum(dim=1)
+        return unit(mixed + self.residual(hidden) / self.scale).reshape(rows, queries, -1)
 
     @staticmethod
     def with_id(encoded: Tensor, ids: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ class Towers(Model):
         self.item_tower = ItemTower(size)
         self.user_tower = UserTower(size, options.history, options.hidden, options.dropout)
         self.rates = samplers.positive_rates(data, options.positive_power)
-        if previous:
+        if previous and job.unseen is not None:
             self.rates *= job.unseen
         self._negatives = samplers.Negatives(data, self.rates, options, self.random)
         self._hard = samplers.rejected(data) > self._negatives.spared

@@ -9,6 +9,7 @@ from fyke_core.bundle import Part
 from fyke_core.ids import key_of
 from fyke_core.indexes import build_index
 from fyke_core.options.neural import TowerOptions
+from fyke_core.towers.vocabulary import Vocabulary
 from fyke_offline.job import Job
 from fyke_offline.neural.loop import Trainer
 from fyke_offline.neural.starts import start_from_part, start_from_pretrained
@@ -46,9 +47,10 @@ def _resumable(job: Job) -> Part | None:
     if previous.meta["updated"] + job.unseen.sum() > MAX_NEW_SHARE * len(job.unseen):
         return None
     # A catalogue that arrives after the clicks brings features that the few new examples can't train.
-    gained_items = any(job.data.item_fields) and not len(previous.array("item_tokens"))
-    gained_users = any(job.data.user_fields) and not len(previous.array("user_tokens"))
-    return None if gained_items or gained_users else previous
+    for kind, holders in (("item", job.data.item_fields), ("user", job.data.user_fields)):
+        if not len(Vocabulary.load(previous, kind).keys) and len(Vocabulary.fit(holders).keys):
+            return None
+    return previous
 
 
 def _recipe(options: TowerOptions) -> str:

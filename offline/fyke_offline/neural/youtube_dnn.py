@@ -29,7 +29,7 @@ class Network(nn.Module):
     def __init__(self, options: YoutubeDnnOptions) -> None:
         super().__init__()
         size = options.dimensions
-        self.dropout = nn.Dropout(options.dropout)
+        self.norm, self.dropout = nn.LayerNorm(size), nn.Dropout(options.dropout)
         self.layers = nn.Sequential()
         for inputs, outputs in pairwise((3 * size + 1, 2 * options.hidden, options.hidden, size)):
             self.layers.extend((nn.Linear(inputs, outputs), nn.LayerNorm(outputs), nn.ReLU()))  # else units die
@@ -37,6 +37,7 @@ class Network(nn.Module):
     def forward(self, history: Tensor, likes: Tensor, searches: Tensor, profiles: Tensor, ages: Tensor) -> Tensor:
         """Shapes are as in `UserTower.encode`; `searches` is like `profiles`, and `ages` is [rows, queries, 1]."""
         watched = likes @ history / likes.sum(dim=2, keepdim=True).clamp(min=1e-6)
+        watched, searches = self.norm(watched), self.norm(searches)  # a mean of many embeddings is faint
         return self.layers(torch.cat((self.dropout(watched), searches, profiles, ages), dim=2))
 
 
