@@ -18,9 +18,10 @@ from fyke.engine import Engine
 from fyke_core.errors import BadInput, FykeError
 from fyke_core.log import Log
 from fyke_core.options.neural import TwoTowerOptions
+from fyke_core.options.train import TrainOptions
 from fyke_core.settings import Channels, Settings
 
-ITEMS, USERS, EVENTS = 2000, 1500, 40_000
+ITEMS, USERS, EVENTS = 1500, 1000, 25_000
 MARKER = "GENERATED"  # a file that holds the end of the generated history
 RELOAD_SECONDS = 120
 
@@ -39,9 +40,9 @@ def demo_folder(data: str | None) -> Iterator[Path]:
 
 
 def demo_settings(folder: Path) -> Settings:
-    """The defaults, with towers as small as the world."""
-    towers = TwoTowerOptions(dimensions=32, hidden=32, history=16, catalogue_negatives=256, batch=256, epochs=4)
-    return Settings(data=str(folder), channels=Channels(two_tower=towers))
+    """Towers as small as the world, and a blend by rank: learning one would triple the wait."""
+    towers = TwoTowerOptions(dimensions=32, hidden=32, history=16, catalogue_negatives=256, batch=256, epochs=3)
+    return Settings(data=str(folder), channels=Channels(two_tower=towers), train=TrainOptions(learn_blend=False))
 
 
 def generate(engine: Engine) -> World:
