@@ -8,7 +8,9 @@ from typer import Option
 from fyke.cli.common import Config, Data, Kafka, Redis, engine_of, settings_of
 from fyke_core.errors import BadInput, Damaged, FykeError
 
-Channels = Annotated[str | None, Option(metavar="A,B|all", help="The channels to build [default: itemcf,two_tower]")]
+Channels = Annotated[
+    str | None, Option(metavar="A,B|all", help="The channels to build [default: itemcf,swing,two_tower]")
+]
 Device = Annotated[str | None, Option(metavar="NAME", help="Where torch trains, such as cuda [default: cpu]")]
 
 

@@ -6,7 +6,7 @@ from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
 
 
 class TrainOptions(Options):
-    channels: tuple[str, ...] = ("itemcf", "two_tower")
+    channels: tuple[str, ...] = ("itemcf", "swing", "two_tower")
     device: str = "cpu"
     seed: int = 0
     max_history: Count = 1000  # newest items of one user that count, so that a bot can't dominate
