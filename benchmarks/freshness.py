@@ -20,7 +20,8 @@ import fyke
 from benchmarks.ingest import fyke_rate
 from benchmarks.kafka_rig import Events, Records, Rig, records_of, rig, send
 
-SECONDS, PROBES, TICK, POLL = 12, 600, 0.01, 0.005
+SECONDS = 16  # long enough for the worker to write a file of the log meanwhile
+PROBES, TICK, POLL = 600, 0.01, 0.005
 TARGETS = {"own click": 100, "another user's co-click": 1000, "new item": 1000}  # milliseconds at p99
 
 

@@ -15,6 +15,7 @@ from rich.table import Table
 
 from benchmarks.kafka_rig import Events, Records, Rig, records_of, rig, send
 from fyke_core.ids import key_of, user_digest
+from fyke_core.live.replica import MIN_BACKLOG_BYTES
 from fyke_core.log import Log
 from fyke_core.state import bloom
 from fyke_core.state.record import Record, words_of
@@ -57,6 +58,8 @@ def fyke_rate(rig: Rig, worker, events: Events, packed: bool) -> float:
     files = len(log.files())
     eventually(lambda: len(log.files()) > files)
     cluster.drain()
+    store = cluster.engine.store
+    eventually(lambda: store.backlog()[0] <= max(MIN_BACKLOG_BYTES, store.backlog()[1]))  # no compaction is owed
     seconds = rig.cpu_seconds(worker) - start
     assert log.rows() == rows + len(events), "the log lacks events"
     _check(rig, events)

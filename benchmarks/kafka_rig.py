@@ -42,8 +42,9 @@ class Rig(NamedTuple):
         return _stamped(events)
 
     def cpu_seconds(self, process: Any) -> float:
-        """Of a worker and Redis together."""
-        return cpu_seconds(process.pid) + cpu_seconds(self.redis.process.pid)
+        """Of a worker, its compactor and Redis together."""
+        children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        return sum(map(cpu_seconds, (process.pid, *children, self.redis.process.pid)))
 
 
 @contextmanager

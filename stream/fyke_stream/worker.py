@@ -19,13 +19,13 @@ from prometheus_client import start_http_server
 
 from fyke_core import events as schema
 from fyke_core.errors import BadInput, FykeError, Unavailable
-from fyke_core.live.replica import compact_feed
 from fyke_core.log import Log
 from fyke_core.logs import configure_logging
 from fyke_core.settings import Settings
 from fyke_core.shelf import Follower, Shelf
 from fyke_core.stores.sqlite import SqliteStore
 from fyke_stream.apply import Applier
+from fyke_stream.compactor import Compactor
 from fyke_stream.kafka import metrics
 from fyke_stream.kafka.archiver import Archiver
 from fyke_stream.kafka.brokers import brokers_of
@@ -110,11 +110,13 @@ def run(settings: Settings) -> None:
     def follow_bundles() -> None:
         applier.learner = learners.refresh()
 
+    compactor = Compactor(settings)
+    compactor.keep_running()
     follow_bundles()
     _warm_up(settings, applier)
     _repeat(follow_bundles, seconds=1)
     _repeat(lambda: metrics.RESTORES.inc(restore_if_lost(settings, ledger)), seconds=1)
-    _repeat(lambda: compact_feed(ledger.store, settings), seconds=5)
+    _repeat(compactor.keep_running, seconds=10)
     with closing(DeadLetterWriter(settings)) as letters:
         state, archiver = StateSink(applier, decoder, letters, ledger), Archiver(Log(settings.data), decoder)
         uvloop.run(_work(settings, state, archiver))

@@ -10,7 +10,7 @@ import fyke
 from fyke_core.log import Log
 from fyke_stream import monitor
 from fyke_stream.kafka.brokers import brokers_of
-from tests.cluster import Cluster, eventually
+from tests.cluster import PATIENCE, Cluster, eventually
 from tests.conftest import running
 from tests.services import Kafka, Redis
 from tests.stream.feeds import click, counted_clicks, mixed_feed, states
@@ -46,6 +46,19 @@ def test_killing_a_worker_mid_feed_loses_and_doubles_nothing(cluster):
         feeder.join()
     cluster.drain()
     assert_clean(cluster, events)
+
+
+def test_an_unforeseen_error_ends_the_worker_and_commits_nothing(cluster):
+    # A decoder hook is the user's way into the process. This one breaks the applier when it is called.
+    (cluster.folder / "saboteur.py").write_text(
+        "from fyke_stream.apply import Applier\ndef decode(value):\n    Applier.apply = None\n"
+    )
+    cluster.configure('[stream.topics.NAME-theirs]\ndecoder = "saboteur:decode"')
+    worker = cluster.start_worker()
+    cluster.plain_producer().send(f"{cluster.name}-theirs", b"anything").get()
+    assert worker.wait(PATIENCE) == 1
+    assert "TypeError" in worker.output()
+    assert monitor.consumer_lag(cluster.settings)[f"{cluster.name}.state"] == 1
 
 
 def test_what_redis_loses_is_restored(tmp_path, kafka_address):

@@ -3,15 +3,18 @@
 import subprocess
 
 import pytest
+from kafka.admin import UserScramCredentialUpsertion
 
 import fyke
 from fyke_stream import monitor
+from fyke_stream.kafka.brokers import brokers_of
 from tests.cluster import Cluster
 from tests.conftest import running
 from tests.services import Kafka, Redis, free_port
 from tests.stream.feeds import click
 
 KAFKA_PASSWORD, REDIS_PASSWORD = "k4fka-s3cret", "r3dis-s3cret"
+LOGINS = "org.apache.kafka.common.security"
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +26,10 @@ def servers(tmp_path_factory):
     subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
     both.write_text(key.read_text() + certificate.read_text())
     kafka_port, redis_port = free_port(), free_port()
-    login = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_fyke="{KAFKA_PASSWORD}";'
+    login = f'{LOGINS}.plain.PlainLoginModule required user_fyke="{KAFKA_PASSWORD}";'
     properties = {
-        "sasl.enabled.mechanisms": "PLAIN",
+        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+        "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": f"{LOGINS}.scram.ScramLoginModule required;",
         "listener.name.sasl_ssl.plain.sasl.jaas.config": login,
         "listener.name.sasl_ssl.ssl.client.auth": "required",
         "ssl.keystore.type": "PEM",
@@ -48,6 +52,10 @@ def servers(tmp_path_factory):
 
 def test_events_and_dead_letters_pass(tmp_path, servers):
     with Cluster(tmp_path, *servers) as cluster:
+        with brokers_of(cluster.settings) as brokers:  # by PLAIN; all that follows is by SCRAM
+            user = UserScramCredentialUpsertion("fyke", "SCRAM-SHA-512", KAFKA_PASSWORD)
+            brokers._admin.alter_user_scram_credentials([user])
+        cluster.configure(servers[2] + 'mechanism = "SCRAM-SHA-512"')
         worker = cluster.start_worker()
         cluster.send(click("u", "a"))
         cluster.plain_producer().send(cluster.topic, b"junk").get()

@@ -1,12 +1,13 @@
 """One running worker, fed by all kinds of producers."""
 
+import asyncio
 import json
 import random
 
 import httpx
 import msgpack
 import pytest
-from aiokafka.codec import has_lz4, has_snappy, has_zstd
+from aiokafka import AIOKafkaProducer
 from prometheus_client.parser import text_string_to_metric_families
 
 import fyke
@@ -100,10 +101,20 @@ def test_aborted_transactions_are_not_read_and_leave_no_lag(live):
     assert live.history("careful") == logged(live, "careful")["item"].to_list() == ["committed"]
 
 
-def test_compressed_topics_can_be_read(live):
-    live.plain_producer(compression_type="gzip").send(live.topic, encoded([click("packed", "a" * 99)] * 9))
-    assert eventually(lambda: live.history("packed")) == ["a" * 99]
-    assert [has_snappy(), has_lz4(), has_zstd()] == [True] * 3
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+def test_compressed_records_are_read(live, codec):
+    async def send():
+        async with AIOKafkaProducer(bootstrap_servers=live.settings.kafka, compression_type=codec) as producer:
+            await producer.send_and_wait(live.topic, encoded([click(codec, "a" * 99)] * 9))
+
+    asyncio.run(send())
+    assert eventually(lambda: live.history(codec)) == ["a" * 99]
+
+
+def test_the_change_feed_is_compacted(live):
+    before = live.engine.store.snapshot()
+    live.send([{"type": "item", "item": f"long{number}", "vector": [0.5] * 4096} for number in range(250)])  # 9 MB
+    eventually(lambda: live.engine.store.snapshot() != before)
 
 
 def test_a_topic_can_start_from_its_end(live):
