@@ -1,8 +1,9 @@
-"""Recall over the network, from Redis: `python -m benchmarks.serving [--keep DIR]`. Needs Linux, Redis and wrk.
+"""Recall over the network, from Redis: `python -m benchmarks.serving [--full] [--keep DIR]`. Needs Linux and wrk.
 
 Each server has one core; Redis and the load share another. A rate is requests a CPU second of the server's process.
 Answers are sampled under the load and compared with the embedded engine's, and the textbook handler's with Fyke's.
-Most of a run is training, with default settings; `--keep` leaves the bundles in a folder for the next run.
+To keep a run short, the blend serves Globo's last 250,000 clicks, with a two-tower model of the default shape trained
+for one epoch. `--full` takes all of Globo and the default training; `--keep` saves bundles for the next run.
 """
 
 import argparse
@@ -32,12 +33,14 @@ from fyke.demo.world import World
 from fyke_core import events as schema
 from fyke_core.log import Log
 from fyke_core.shelf import Shelf
+from fyke_offline.importing import read_log_rows
 from fyke_serving.rpc import fyke_pb2
 from tests.services import NotInstalled, Redis, cpu_seconds, free_port, is_listening, program
 from tests.serving.server import Server, eventually, ids
 
 K, SECONDS = 100, 4
 ASKING_USERS, CLICKS, EXPOSURES = 2000, 50, 500  # of each user in the ItemCF rows
+SHORT_LOG = 250_000
 CHECKED, LIVE_CLICKS_A_SECOND = 20, 200
 
 
@@ -78,6 +81,7 @@ class Bench:
 
     def add(self, work: str, measured: str, target: str = "", is_met: bool = False) -> None:
         self.rows.append((work, measured, target and f"{target}: {'met' if is_met else 'MISSED'}"))
+        print(f"{work}: {measured}", file=sys.stderr)
 
     def add_rate(self, work: str, rates: tuple[float, float], times: float = 0) -> None:
         ratio = rates[0] / self.textbook_rate
@@ -198,10 +202,11 @@ def live_clicks(engine: Engine, rows: pl.DataFrame) -> Iterator[None]:
             applying.result()
 
 
-def blend(bench: Bench) -> None:
-    name = "globo" if GLOBO.exists() else "generated"
-    with bench.engine(name) as engine:
-        engine.import_files(GLOBO) if GLOBO.exists() else engine.load(World(20_000, 20_000).rows(500_000))
+def blend(bench: Bench, full: bool) -> None:
+    name = ("globo" if GLOBO.exists() else "generated") + ("-full" if full else "")
+    with bench.engine(name, channels={} if full else {"two_tower": {"epochs": 1}}) as engine:
+        rows = read_log_rows(GLOBO, engine.settings) if GLOBO.exists() else World(20_000, 20_000).rows(SHORT_LOG)
+        engine.load(rows.sort("ts").tail(SHORT_LOG) if GLOBO.exists() and not full else rows)
         bench.train(engine, None)
         latest = Log(engine.settings.data).scan().filter(type="click").sort("ts").tail(20_000).collect()
         bodies = [{"user": user, "k": K} for user in latest["user"]]  # so users ask as often as they click
@@ -221,13 +226,14 @@ def blend(bench: Bench) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the trained bundles between runs")
-    keep = parser.parse_args().keep
+    parser.add_argument("--full", action="store_true", help="all of Globo, trained with default settings")
+    flags = parser.parse_args()
     try:
         program("wrk"), program("taskset")
         with tempfile.TemporaryDirectory() as folder, Redis() as store:
-            bench = Bench(Path(folder), keep or Path(folder, "kept"), store)
+            bench = Bench(Path(folder), flags.keep or Path(folder, "kept"), store)
             itemcf(bench)
-            blend(bench)
+            blend(bench, flags.full)
     except NotInstalled as error:
         print(f"Skipped serving: {error}")
         return

@@ -40,7 +40,7 @@ class Rehearsal:
 
     def of(self, model: Model) -> Model:
         """The same model, once it has answered every kind of request."""
-        Recaller(self._store, self._settings, model).answer(_requests(model, "u", _ITEMS[:1]))
+        Recaller(self._store, self._settings, model).answer(_requests(model, "u", _ITEMS[:1]), for_json=[0])
         return model
 
 

@@ -41,27 +41,26 @@ def open_user(
 def admit(gate: Gate, rows: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The first `count` rows that pass, with their scores."""
     facts, allowed, blocked, table, bars, exposures, now, exposures_since, repeats, author = gate
-    count = min(count, len(rows))
-    kept_rows, kept_scores, size = np.empty(count, np.int32), np.empty(count, np.float32), 0
+    # A loop for each test: the catalogue's cache misses overlap, and Numba counts no references inside a simple loop.
+    places, keys, size = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
     for i in range(len(rows)):
         row = rows[i]
-        if size == count:
-            break
-        if not 0 <= row < len(facts) or (len(allowed) and not allowed[row]):
-            continue
-        key = facts[row, catalogue.KEY]
-        if now >= facts[row, catalogue.SERVED_UNTIL] or (author and facts[row, catalogue.AUTHOR] == author):
-            continue
-        if table[slot_of(table, blocked, key)] >= 0:
-            continue
-        if len(bars) and (
-            barred.contains(bars, key, barred.DISLIKED) or (not repeats and barred.contains(bars, key, barred.CONSUMED))
-        ):
-            continue
-        if len(exposures) and bloom.contains(exposures, key, exposures_since):
-            continue
-        kept_rows[size], kept_scores[size] = row, scores[i]
-        size += 1
+        if 0 <= row < len(facts) and (len(allowed) == 0 or allowed[row]):
+            places[size], keys[size] = i, facts[row, catalogue.KEY]
+            is_own = (author != 0) & (facts[row, catalogue.AUTHOR] == author)
+            size += (now < facts[row, catalogue.SERVED_UNTIL]) & (not is_own)
+    stopped = np.empty(size, np.bool_)
+    for i in range(size):
+        stopped[i] = table[slot_of(table, blocked, keys[i])] >= 0
+    for i in range(size if len(bars) else 0):
+        stopped[i] |= barred.contains(bars, keys[i], barred.DISLIKED)
+    for i in range(size if len(bars) and not repeats else 0):
+        stopped[i] |= barred.contains(bars, keys[i], barred.CONSUMED)
+    kept_rows, kept_scores, size = np.empty(min(count, size), np.int32), np.empty(min(count, size), np.float32), 0
+    for i in range(len(stopped)):
+        if size < count and not stopped[i]:
+            kept_rows[size], kept_scores[size] = rows[places[i]], scores[places[i]]
+            size += not bloom.contains(exposures, keys[i], exposures_since)
     return kept_rows[:size], kept_scores[:size]
 
 

@@ -38,12 +38,18 @@ def items_of(ranking: Ranking, pipeline: Pipeline) -> list[Item]:
 
 
 @kernel
-def _rounded(scores: np.ndarray) -> np.ndarray:
+def decimal_places(scores: np.ndarray) -> int:
     """Six digits of the best score and as many places of the others: a float32 spelled in full is mostly noise."""
-    rounded = np.zeros(len(scores))
-    if len(scores) and np.isfinite(scores[0]):
-        scale = 10.0 ** min(max(6 - np.floor(np.log10(abs(scores[0]) + 1e-30)), 0), 20)
-        for i in range(len(scores)):
+    if len(scores) == 0 or not np.isfinite(scores[0]):
+        return 0
+    return int(min(max(6 - np.floor(np.log10(abs(scores[0]) + 1e-30)), 0), 20))
+
+
+@kernel
+def _rounded(scores: np.ndarray) -> np.ndarray:
+    rounded, scale = np.zeros(len(scores)), 10.0 ** decimal_places(scores)
+    for i in range(len(scores)):
+        if np.isfinite(scores[i]):
             rounded[i] = np.rint(scores[i] * scale) / scale
     return rounded
 

@@ -3,7 +3,8 @@
 import itertools
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from fyke_serving.plans import Plan, Plans
 from fyke_serving.present import items_of
 from fyke_serving.query import Query
 from fyke_serving.seeds import all_seeds, with_history
+from fyke_serving.spelling import Speller
 from fyke_serving.tally import Tally
 
 _NO_KEYS = np.empty(0, np.int64)
@@ -40,18 +42,19 @@ class Recaller:
         self.tally = Tally()
         self.replica = Replica(store, settings, self.tally.watch)
         self.actions = Actions(settings)
-        self._plans, self._filters = Plans(settings), Filters()
+        self._plans, self._filters, self._speller = Plans(settings), Filters(), Speller()
         self._request_ids = map(f"{secrets.token_hex(6)}-{{:x}}".format, itertools.count())
 
-    def answer(self, requests: Sequence[ListRequest]) -> list[Result | FykeError]:
+    def answer(self, requests: Sequence[ListRequest], for_json: Container[int] = ()) -> list[Result | FykeError]:
         """A result or an error for each request, from one read of the store.
 
-        `mark_exposed` is left to the caller, who has the way to write.
+        `mark_exposed` is left to the caller, who has the way to write. `for_json` holds the positions of results that
+        will only be encoded as JSON: their `items` may be JSON already.
         """
         answers: list[Result | FykeError] = []
-        for pipeline in self.pipelines(requests):
+        for i, pipeline in enumerate(self.pipelines(requests)):
             try:
-                answers.append(pipeline if isinstance(pipeline, FykeError) else self._result(pipeline))
+                answers.append(pipeline if isinstance(pipeline, FykeError) else self._result(pipeline, i in for_json))
             except FykeError as error:
                 answers.append(error)
         return answers
@@ -146,11 +149,13 @@ class Recaller:
         expected_losses = len(seen[0]) + len(seen[2]) + len(seen[3]) + 4  # a word of the filter holds three exposures
         return Pipeline(query, gate, plan, model, self.tally, expected_losses)  # type: ignore[arg-type]
 
-    def _result(self, pipeline: Pipeline) -> Result:
+    def _result(self, pipeline: Pipeline, for_json: bool = False) -> Result:
         ranking, request_id, variant = pipeline.run(), next(self._request_ids), pipeline.plan.variant
-        keys = pipeline.query.live.catalogue.facts[:, catalogue.KEY][ranking.rows]
+        keys = pipeline.query.live.catalogue.facts[:, catalogue.KEY][ranking.rows.astype(np.intp)]
         self.tally.answered(request_id, (variant or "default", tuple(pipeline.lists), keys, ranking.masks))
-        return Result(items_of(ranking, pipeline), pipeline.model.version, request_id, variant)
+        is_plain = for_json and not (pipeline.query.request.fields or pipeline.query.request.explain)
+        items: Any = (is_plain and self._speller.items(ranking, pipeline)) or items_of(ranking, pipeline)
+        return Result(items, pipeline.model.version, request_id, variant)
 
     def _seeds_of(self, users: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         records = [record or layout.EMPTY for record in self.store.read(users).records]

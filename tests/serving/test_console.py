@@ -3,11 +3,16 @@
 import os
 import shutil
 import threading
+from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from fyke_stream.kafka.brokers import brokers_of
+from fyke_stream.kafka.dead_letters import DeadLetter, DeadLetterWriter
+from tests.cluster import Cluster
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
 expect.set_options(timeout=30_000)
@@ -103,6 +108,18 @@ def test_markup_in_titles_and_ids_stays_text(page, server, engine):
     page.locator(".tile", has_text=f"sequel {MARKUP}").click()
     expect(page.locator("#clicked")).to_contain_text(MARKUP)
     assert page.locator("main img, main b").count() == 0
+
+
+def test_lag_and_dead_letters_come_from_kafka(page, kafka_address, redis_url, tmp_path):
+    with Cluster(tmp_path, kafka_address, redis_url) as cluster:
+        with brokers_of(cluster.settings) as brokers:
+            brokers.prepare()
+        cluster.send({"type": "click", "user": "u", "item": "i"})
+        with closing(DeadLetterWriter(cluster.settings)) as writer:
+            writer.write([DeadLetter("not an event", cluster.topic, 0, 0, ts=1, value=MARKUP)])
+        page.goto(cluster.start_server().url)
+        expect(page.locator("#lag .figure").first).to_have_text("1")
+        expect(page.locator("#dead-letters tr", has_text="not an event")).to_contain_text(MARKUP)
 
 
 def test_the_console_asks_for_a_key(page, keyed_server, keys):

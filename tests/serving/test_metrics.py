@@ -1,5 +1,6 @@
 import json
 import re
+import time
 from pathlib import Path
 
 import httpx
@@ -23,14 +24,7 @@ def test_counts_are_exact_and_never_fall_whichever_worker_is_asked(keyed_server,
         assert total <= metric("fyke_request_duration_seconds_count", route="similar")
         return total, metric("fyke_workers_ready")
 
-    def settled():
-        before = httpx.get(f"{keyed_server.url}/console/overview", headers={"x-api-key": keys["api"]})
-        return len(before.json()["timeline"])
-
-    seconds = settled()
-    eventually(
-        lambda: settled() > seconds + 2 or settled() == 180
-    )  # every worker has published earlier tests' requests
+    time.sleep(2)  # workers publish once a second, and earlier tests have made requests
     seen, workers = [counted()[0]], set()
     for _ in range(20):
         with keyed_server.client(keys["recall"]) as client:

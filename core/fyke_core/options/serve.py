@@ -10,7 +10,7 @@ Port = Annotated[int, msgspec.Meta(ge=0, le=65535)]
 Key = Annotated[str, msgspec.Meta(pattern=r"^[!-~]+\Z")]  # what a header can carry: ASCII, with no spaces
 
 
-class ServeOptions(Options):
+class ServeOptions(Options, frozen=True):
     host: str = "127.0.0.1"
     port: Port = 8700
     grpc_port: Port | None = None

@@ -49,14 +49,16 @@ def is_whole(blocks: np.ndarray) -> bool:
 def _probe(blocks: np.ndarray, start: int, end: int, key: int, insert: bool) -> bool:
     """Whether all the key's bits are set, after setting them if `insert`."""
     size, state = np.uint64((end - start - 2) * 64), mix(key)
-    for _ in range(HASHES):
+    found = 1
+    for probed in range(1, HASHES + 1):
         state = state * np.uint64(0x5851F42D4C957F2D) + np.uint64(0x14057B7EF767814F)
         bit = np.int64(((state >> np.uint64(32)) * size) >> np.uint64(32))
         if insert:
             blocks[start + 2 + (bit >> 6)] |= 1 << (bit & 63)
-        elif not (blocks[start + 2 + (bit >> 6)] >> (bit & 63)) & 1:
+        found &= blocks[np.uint64(start + 2 + (bit >> 6))] >> (bit & 63)
+        if probed % 4 == 0 and not found:  # asked after each bit, it would be mispredicted half the time
             return False
-    return True
+    return found == 1
 
 
 @kernel

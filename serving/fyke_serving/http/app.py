@@ -32,18 +32,22 @@ class App:
 
     async def __call__(self, scope: Message, receive: Receive, send: Callable[[Message], Awaitable[None]]) -> None:
         started, given, route = perf_counter(), dict(scope["headers"]), self._routes.get(scope["path"])
-        status, body, headers = 200, b"", ()  # type: int, bytes, Headers
+        status, accept = 200, given.get(b"accept", b"")
+        in_msgpack = b"msgpack" in accept
+        headers: Headers = ()
         try:
             route = self._admitted(route, scope["method"], given)
             message = await receive()
             body = await self._whole_body(message, receive) if message.get("more_body", True) else message["body"]
+            in_msgpack = in_msgpack or (is_msgpack(body) and b"json" not in accept)  # the caller's own format
+            handler = route.handler if in_msgpack else route.json_handler or route.handler
             self._held_bytes += len(body)
             try:
                 if route.metric:
                     with self._service:
-                        value = await route.handler(body)
+                        value = await handler(body)
                 else:
-                    value = await route.handler(body)
+                    value = await handler(body)
             finally:
                 self._held_bytes -= len(body)
         except Exception as error:
@@ -51,7 +55,7 @@ class App:
             value, headers = Problem(reason), _advice(status, route)
         if type(value) is Document:
             content, headers = value
-        elif _wants_msgpack(given.get(b"accept", b""), body):
+        elif in_msgpack:
             content, headers = _to_msgpack(value), headers + _MSGPACK
         else:
             content, headers = _to_json(value), headers + _JSON
@@ -97,11 +101,6 @@ class App:
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
         raise Refused(413, f"the body is over the limit of {MAX_BODY_BYTES} bytes")
-
-
-def _wants_msgpack(accept: bytes, body: bytes) -> bool:
-    """With no preference stated, a caller is answered in the format that it used."""
-    return b"msgpack" in accept or (is_msgpack(body) and b"json" not in accept)
 
 
 def _advice(status: int, route: Route | None) -> Headers:

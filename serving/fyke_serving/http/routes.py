@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -36,6 +37,7 @@ class Route:
     summary: str | None = None  # routes with one are in the OpenAPI document, with the types of their bodies
     takes: Any = None
     gives: type | None = None
+    json_handler: Callable[[bytes], Awaitable[Any]] | None = None  # a faster one, for callers who want JSON
 
 
 def decoding(kind: type[Any], handler: Callable[[Any], Awaitable[Any]]) -> Callable[[bytes], Awaitable[Any]]:
@@ -60,8 +62,9 @@ def constant(value: Any, **description: Any) -> Route:
 
 
 def api_routes(service: Service, metrics: Metrics) -> dict[str, Route]:
-    def listing(metric: str, takes: type, gives: type, call: Callable[[Any], Awaitable[Any]], summary: str) -> Route:
-        return Route("POST", Role.RECALL, decoding(takes, call), metric, summary, takes, gives)
+    def listing(metric: str, takes: type, gives: type, call: Callable[..., Awaitable[Any]], summary: str) -> Route:
+        for_json = decoding(takes, partial(call, for_json=True))
+        return Route("POST", Role.RECALL, decoding(takes, call), metric, summary, takes, gives, for_json)
 
     async def ready(_: bytes) -> Status:
         if why := service.why_unready():

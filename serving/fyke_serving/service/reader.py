@@ -19,6 +19,8 @@ REQUESTS_PER_READ = 64  # past this a round trip's cost is no longer felt, and t
 POLL_SECONDS = 0.1
 STALE_SECONDS = 5
 
+_Asked = tuple[ListRequest, bool, asyncio.Future[Result]]
+
 
 class Reader:
     """Only the loop's thread uses the recaller. A dead store holds it up once, for the store's short time-out."""
@@ -26,7 +28,7 @@ class Reader:
     def __init__(self, recaller: Recaller, load_live: Callable[[], Live]) -> None:
         """`load_live` reads the shared state afresh, with patience enough for any size."""
         self._recaller, self._load_live = recaller, load_live
-        self._waiting: list[tuple[ListRequest, asyncio.Future[Result]]] = []
+        self._waiting: list[_Asked] = []
         self._thread = ThreadPoolExecutor(1, "fyke-poll")
         self._must_load = True
         self._current_at = time.monotonic()
@@ -38,12 +40,13 @@ class Reader:
         """Seconds since the catalogue and trends were last known to be current."""
         return time.monotonic() - self._current_at
 
-    def ask(self, request: ListRequest) -> asyncio.Future[Result]:
+    def ask(self, request: ListRequest, for_json: bool = False) -> asyncio.Future[Result]:
+        """See `Recaller.answer` for `for_json`."""
         loop = asyncio.get_running_loop()
         if not self._waiting:
             loop.call_soon(self._answer_waiting)
         future = loop.create_future()
-        self._waiting.append((request, future))
+        self._waiting.append((request, for_json, future))
         return future
 
     def look(self, view: Callable[[], Seen]) -> Seen:
@@ -56,19 +59,19 @@ class Reader:
         waiting, self._waiting = self._waiting[:REQUESTS_PER_READ], self._waiting[REQUESTS_PER_READ:]
         if self._waiting:
             asyncio.get_running_loop().call_soon(self._answer_waiting)
-        answers = self._answers([request for request, _ in waiting])
-        for (request, future), answer in zip(waiting, answers, strict=True):
+        for (request, _, future), answer in zip(waiting, self._answers(waiting), strict=True):
             if isinstance(answer, FykeError) and not isinstance(answer, BadInput):
                 answer = self._fallback(request, answer)
             settle(future, answer)
 
-    def _answers(self, requests: list[ListRequest]) -> list[Result | Exception]:
+    def _answers(self, waiting: list[_Asked]) -> list[Result | Exception]:
         if self.outage:
-            return [Unavailable(self.outage) for _ in requests]
+            return [Unavailable(self.outage) for _ in waiting]
+        requests, for_json = [asked[0] for asked in waiting], {i for i, asked in enumerate(waiting) if asked[1]}
         try:
-            answers: list[Result | Exception] = [*self._recaller.answer(requests)]
+            answers: list[Result | Exception] = [*self._recaller.answer(requests, for_json)]
         except Exception as error:  # a bug, which must fail only the request that meets it
-            return [error] if len(requests) == 1 else [self._answers([request])[0] for request in requests]
+            return [error] if len(requests) == 1 else [self._answers([asked])[0] for asked in waiting]
         for answer in answers:
             if isinstance(answer, Unavailable):
                 self._trip(answer)

@@ -57,13 +57,14 @@ class Service:
             return "the store can't be read"
         return "the catalogue and trends are stale" if self.reader.staleness > STALE_SECONDS else None
 
-    def recall(self, request: ListRequest) -> Awaitable[Result]:
-        return self._marked(request) if request.mark_exposed else self.reader.ask(request)
+    def recall(self, request: ListRequest, for_json: bool = False) -> Awaitable[Result]:
+        """`for_json` promises that the result will only be encoded as JSON, which allows a short cut."""
+        return self._marked(request) if request.mark_exposed else self.reader.ask(request, for_json)
 
-    async def recall_batch(self, batch: BatchRequest) -> BatchResult:
+    async def recall_batch(self, batch: BatchRequest, for_json: bool = False) -> BatchResult:
         if sum(request.k for request in batch.requests) > MAX_BATCH_ITEMS:
             raise BadInput(f"a batch may ask for {MAX_BATCH_ITEMS} items in all; lower `k` or split it")
-        return BatchResult(await self._in_turn(batch.requests))
+        return BatchResult(await self._in_turn(batch.requests, for_json))
 
     async def ingest(self, body: bytes) -> Accepted:
         events = schema.decode(body, self._actions)
@@ -72,22 +73,23 @@ class Service:
         return Accepted(len(events))
 
     async def _marked(self, request: ListRequest) -> Result:
-        return (await self._in_turn([request]))[0]
+        return (await self._in_turn([request], for_json=False))[0]
 
-    async def _in_turn(self, requests: Sequence[ListRequest]) -> list[Result]:
+    async def _in_turn(self, requests: Sequence[ListRequest], for_json: bool) -> list[Result]:
         marking = [str(request.user) for request in requests if request.mark_exposed]
         async with AsyncExitStack() as turns:
             for user in sorted(set(marking)):  # in one order everywhere, so that batches can't deadlock
                 await turns.enter_async_context(self._turns.of(user))
             if len(set(marking)) == len(marking):
-                return await self._answer_and_mark(requests)
+                return await self._answer_and_mark(requests, for_json)
             # A user's second page must know of the first.
-            return [(await self._answer_and_mark([request]))[0] for request in requests]
+            return [(await self._answer_and_mark([request], for_json))[0] for request in requests]
 
-    async def _answer_and_mark(self, requests: Sequence[ListRequest]) -> list[Result]:
+    async def _answer_and_mark(self, requests: Sequence[ListRequest], for_json: bool) -> list[Result]:
         results: list[Result] = []
         for start in range(0, len(requests), REQUESTS_PER_READ):  # other callers get their turn in between
-            results += await asyncio.gather(*map(self.reader.ask, requests[start : start + REQUESTS_PER_READ]))
+            some = requests[start : start + REQUESTS_PER_READ]
+            results += await asyncio.gather(*(self.reader.ask(one, for_json and not one.mark_exposed) for one in some))
         shown = [
             (str(request.user), [item.id for item in result.items])
             for request, result in zip(requests, results, strict=True)
