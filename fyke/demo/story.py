@@ -22,7 +22,7 @@ def tell(client: Client, world: World) -> None:
     reader = f"visitor-{int(time.time())}"
     first, second = (_best_opening(client, topic) for topic in ("Baking", "Astronomy"))
 
-    print("\n1. A new visitor gets what is trending.\n")
+    print("\n1. A new visitor, of whom nothing is known, gets a bit of everything.\n")
     _show(client.recall(reader, PAGE, fields=FIELDS))
     for step, item in enumerate((first, second), 2):
         before = _ids(client.recall(reader, PAGE))

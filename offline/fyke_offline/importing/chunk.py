@@ -23,6 +23,7 @@ class Chunk:
     malformed: list[BadRow] = field(default_factory=list)
     separator: str | None = None  # of a text table, whose cells are all strings
     has_names: bool = True
+    is_sparse: bool = False  # whether each row names its own fields, so that one that is left out is no mistake
 
 
 def unnamed(position: int) -> str:

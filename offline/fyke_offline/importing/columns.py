@@ -127,7 +127,7 @@ class Columns:
             if field in _RARE_FIELDS:
                 return [column for column in found if column == field] or found[:1]
             # Elsewhere `id` is mostly a row number, which would make different files' events the same.
-            return found if field != "id" or "type" in self.all else []
+            return found if field != "id" or {"type", "user"} <= {*self.all} else []
         if field == "ts":  # in a catalogue, other times are facts about the item, not when they were learned
             return [column for column in found if column == "ts"]
         return found or (self._candidates("id", free) if field == self.kind[:-1] else [])

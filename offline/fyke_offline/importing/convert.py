@@ -47,7 +47,7 @@ class Converter:
         is_plain = is_action | ((rows["type"] == "exposure") & ~table.is_given("items")).fill_null(False)
         for name in ("user", "item"):
             table.reject(is_plain & rows[name].is_null(), f"has no {name}")
-        if "ts" in fields and self._columns.kind == "events" and not chunk.layout.count("JSON"):
+        if "ts" in fields and self._columns.kind == "events" and not chunk.is_sparse:
             table.reject(rows["ts"].is_null(), "has no time")
         table.reject(rows["ts"] < 0, "has a time before 1970")
         wanted = self._rated(rows)

@@ -53,16 +53,11 @@ def import_files(
 
 
 def read_log_rows(
-    paths: Paths,
-    settings: Settings,
-    kind: str | None = None,
-    mapping: Mapping[str, str | int] | None = None,
-    *,
-    options: ImportOptions | None = None,
+    paths: Paths, settings: Settings, kind: str | None = None, mapping: Mapping[str, str | int] | None = None
 ) -> pl.DataFrame:
-    """All the files' rows, with nothing stored. Bad rows are logged. `options` replaces `kind` and `mapping`."""
+    """All the files' rows, with nothing stored. Bad rows are logged."""
     reports: list[FileReport] = []
-    options = options or ImportOptions(kind, mapping or {})
+    options = ImportOptions(kind, mapping or {})
     pieces = list(_read(paths, settings, options, reports, Progress(), time.time(), None))
     for report in reports:
         if report.bad:

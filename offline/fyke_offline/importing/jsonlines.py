@@ -64,7 +64,9 @@ def _chunk(values: list[Any], lines: list[int], malformed: list[BadRow], layout:
         malformed += [BadRow(line, "is not a JSON object", value) for line, value in pairs if type(value) is not dict]
         lines = [line for line, value in pairs if type(value) is dict]
         values = [value for value in values if type(value) is dict]
-    return Chunk(pl.DataFrame(dict(_columns(values))), pl.Series(lines, dtype=pl.Int64), layout, malformed)
+    return Chunk(
+        pl.DataFrame(dict(_columns(values))), pl.Series(lines, dtype=pl.Int64), layout, malformed, is_sparse=True
+    )
 
 
 def _columns(records: list[dict[str, Any]], prefix: str = "") -> Iterator[tuple[str, pl.Series]]:
