@@ -15,6 +15,7 @@ from typing import Any, Literal
 
 import faust
 import uvloop
+from faust.app.base import BootStrategy
 from prometheus_client import start_http_server
 
 from fyke_core import events as schema
@@ -44,11 +45,14 @@ STOP_SECONDS = 15
 LONGEST_PAUSE = 2.0  # seconds between retries
 
 
+class _ConsumerOnly(BootStrategy):
+    enable_kafka_producer = enable_web = False
+
+
 class SinkApp(faust.App):
     """A Faust app whose one agent feeds a sink from every topic of events."""
 
-    class BootStrategy(faust.App.BootStrategy):
-        enable_kafka_producer = enable_web = False
+    BootStrategy = _ConsumerOnly
 
     def __init__(self, settings: Settings, role: Literal["state", "archive"], sink: Sink) -> None:
         super().__init__(

@@ -11,7 +11,7 @@ from fyke_core.options.serve import Port
 Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 
 
-class Topic(Options):
+class Topic(Options, frozen=True):
     """How to read a topic whose producers don't know Fyke."""
 
     start: Literal["earliest", "latest"] = "earliest"  # where to begin, the first time that it is read
@@ -28,7 +28,7 @@ class Topic(Options):
                 raise ValueError(f"`{name}` is not a field of events; they are {', '.join(known)}")
 
 
-class Security(Options):
+class Security(Options, frozen=True):
     tls: bool = False
     ca_file: str | None = None  # instead of the system's authorities
     cert_file: str | None = None  # for brokers that ask for a client certificate
@@ -47,7 +47,7 @@ class Security(Options):
         return f"Security(tls={self.tls}, username={self.username!r})"  # without the password
 
 
-class StreamOptions(Options):
+class StreamOptions(Options, frozen=True):
     topic_prefix: Name = "fyke"
     group: Name | None = None  # the start of the consumer groups' IDs; the topic prefix unless set
     partitions: Count = 8  # of an events topic that Fyke creates; the most workers that can share it

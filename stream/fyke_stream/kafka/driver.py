@@ -23,7 +23,8 @@ from fyke_stream.kafka.brokers import Offsets, connection
 from fyke_stream.kafka.sink import UNREAD, Fetch
 
 SESSION_SECONDS = 8  # until a dead worker's partitions move
-IDLE_SECONDS = 0.4  # between empty fetches
+IDLE_MILLISECONDS = 400  # between empty fetches
+TOP_UP_MILLISECONDS = 4
 
 
 class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
@@ -43,7 +44,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
             metadata_max_age_ms=10_000,  # how soon new partitions are found
             fetch_min_bytes=app.sink.fetch_min_bytes,
             fetch_max_wait_ms=200,
-            fetch_max_bytes=2 << 20,
+            fetch_max_bytes=1 << 20,
         )
 
     async def rewind(self) -> Offsets:
@@ -60,11 +61,14 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
 
     async def fetch(self, starts: Offsets) -> Fetch:
         consumer = self._ensure_consumer()
-        fetched = await consumer.getmany(timeout_ms=int(IDLE_SECONDS * 1000))
+        # What aiokafka read ahead is as old as the last batch. Newer records would otherwise wait out this one too.
+        ahead = await consumer.getmany(timeout_ms=0)
+        newer = await consumer.getmany(timeout_ms=TOP_UP_MILLISECONDS if ahead else IDLE_MILLISECONDS)
+        records = [record for some in (*ahead.values(), *newer.values()) for record in some]
         # Positions also move past aborted records and transaction markers.
         ends = {partition: await consumer.position(partition) for partition in starts}
         lag = sum(max((consumer.last_stable_offset(partition) or 0) - end, 0) for partition, end in ends.items())
-        return Fetch([record for records in fetched.values() for record in records], starts, ends, lag)
+        return Fetch(records, starts, ends, lag)
 
 
 class FetchConsumer(faust_aiokafka.Consumer):
