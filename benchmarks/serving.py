@@ -17,7 +17,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -44,12 +45,13 @@ SHORT_LOG = 250_000
 CHECKED, LIVE_CLICKS_A_SECOND = 20, 200
 
 
-class Bench:
+class Bench(ExitStack):
     def __init__(self, folder: Path, keep: Path, store: Redis) -> None:
+        super().__init__()
         self.folder, self.keep, self.store, self.rows = folder, keep, store, []
         self.cores = sorted(os.sched_getaffinity(0))
         self.pin = ("taskset", "-c", self.cores[0])
-        self.textbook_rate = 0.0
+        self.textbook: Callable[[], tuple[float, float]]  # measures it
         os.sched_setaffinity(store.process.pid, self.cores[-1:])
 
     def engine(self, name: str, **settings: dict) -> Engine:
@@ -84,8 +86,12 @@ class Bench:
         print(f"{work}: {measured}", file=sys.stderr)
 
     def add_rate(self, work: str, rates: tuple[float, float], times: float = 0) -> None:
-        ratio = rates[0] / self.textbook_rate
-        measured = f"{rates[0]:,.0f}/s ({rates[1]:,.0f} by the clock), {ratio:.1f}x"
+        """A row with a target has the textbook handler measured straight after it, under the same conditions."""
+        measured, ratio = f"{rates[0]:,.0f}/s ({rates[1]:,.0f} by the clock)", 0.0
+        if times:
+            theirs = self.textbook()[0]
+            ratio = rates[0] / theirs
+            measured += f", {ratio:.1f}x the textbook's {theirs:,.0f}/s"
         self.add(work, measured, f"{times}x" if times else "", ratio >= times)
 
     def add_latency(self, work: str, server: Server, bodies: list[dict], peak: float) -> None:
@@ -170,11 +176,10 @@ def itemcf(bench: Bench) -> None:
         bodies = [{"user": user, "k": K, "channels": ["itemcf"]} for user in users]
         expected = list(map(ids, engine.recall_batch(bodies[:CHECKED])))
         assert {len(items) for items in expected} == {K}
+        url, pid = bench.enter_context(textbook(bench, engine))
+        bench.textbook = partial(http_rates, url, pid, bodies, expected, 0.98)  # Fyke's filter may stop 1% wrongly
         with bench.serving(engine) as server:
-            with textbook(bench, engine) as (url, pid):
-                theirs = http_rates(url, pid, bodies, expected, share=0.98)  # Fyke's filter may stop 1% wrongly
-            ours, bench.textbook_rate = http_rates(server.url, server.process.pid, bodies, expected), theirs[0]
-            bench.add_rate("itemcf: textbook FastAPI handler", theirs)
+            ours = http_rates(server.url, server.process.pid, bodies, expected)
             bench.add_rate("itemcf: HTTP", ours, 15)
             alone = rates(server.process.pid, lambda seconds: load.saturate(server.url, bodies, seconds, 1))
             bench.add_rate("itemcf: HTTP, one connection", alone)
@@ -228,16 +233,20 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a folder in which to keep the trained bundles between runs")
     parser.add_argument("--full", action="store_true", help="all of Globo, trained with default settings")
     flags = parser.parse_args()
+    sys.setswitchinterval(0.0002)  # or the thread that applies clicks would add to the latencies timed in this one
     try:
         program("wrk"), program("taskset")
-        with tempfile.TemporaryDirectory() as folder, Redis() as store:
-            bench = Bench(Path(folder), flags.keep or Path(folder, "kept"), store)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Redis() as store,
+            Bench(Path(folder), flags.keep or Path(folder, "kept"), store) as bench,
+        ):
             itemcf(bench)
             blend(bench, flags.full)
     except NotInstalled as error:
         print(f"Skipped serving: {error}")
         return
-    print_table((f"top {K}", "measured, and times the textbook handler", "target"), bench.rows)
+    print_table((f"top {K}", "measured", "target"), bench.rows)
 
 
 if __name__ == "__main__":

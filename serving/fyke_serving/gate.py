@@ -8,6 +8,7 @@ from fyke_core.live.postings import Lists
 from fyke_core.scratch import slot_of, table_for, table_of
 from fyke_core.state import barred, bloom, history, layout
 from fyke_core.state.layout import copy_into
+from fyke_serving.query import Seeds
 
 NO_FILTER = np.empty(0, np.bool_)
 
@@ -24,7 +25,7 @@ whose items are the user's own, or 0.
 @kernel
 def open_user(
     words: np.ndarray, weights: np.ndarray, consumes: np.ndarray, repeats: bool, excluded: np.ndarray
-) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+) -> tuple[Seeds, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     """A record's seeds, and for the gate: the keys to block, a table over them, the barred set and the exposures."""
     parts = layout.sections(words)
     keys, marks = parts[0], parts[2]

@@ -1,6 +1,7 @@
 """One request's way from channels to a ranked list: fetch, filter, blend, reserve quotas, fill."""
 
 import logging
+from collections.abc import Iterator
 from time import perf_counter
 from typing import NamedTuple
 
@@ -43,22 +44,33 @@ class Pipeline:
         self._caps = (keys_of(caps), np.array(list(caps.values()))) if caps else None
 
     def run(self) -> Ranking:
+        return next(filter(None, self.stages()))
+
+    def stages(self) -> Iterator[Ranking | None]:
+        """`run`, pausing after each stage. The last gives the ranking."""
         k, blend = self.query.request.k, self.plan.blend
         if len(blend.channels) == 1 and not blend.depth:
             rows, scores = self.fetch(blend.channels[0], k)
         else:
-            self.candidates = self.gather(blend.channels, max(k, blend.depth))
+            for name in blend.channels:
+                self.fetch(name, max(k, blend.depth))
+                yield None
+            self.candidates = merged([self.lists[name] for name in blend.channels])
             scores = blend.scores(self.query, self.candidates)
             order = best_first(scores, len(scores) if self._caps else k)
             rows, scores = self._capped(self.candidates.rows[order], scores[order], k)
+        yield None
         if self.plan.quotas:
             rows, scores = self._with_quotas(rows, scores)
         if len(rows) < k and self.plan.fills:
             rows, scores = self._filled(rows, scores)
+        yield Ranking(rows, scores, self._channel_masks(rows))
+
+    def _channel_masks(self, rows: np.ndarray) -> np.ndarray:
         if len(self.lists) == 1:
-            return Ranking(rows, scores, _ONES[: len(rows)])
+            return _ONES[: len(rows)]
         lists = [listed for listed, _ in self.lists.values()]
-        return Ranking(rows, scores, _masks(rows, np.concatenate(lists), np.array(list(map(len, lists)))))
+        return _masks(rows, np.concatenate(lists), np.array(list(map(len, lists))))
 
     def gather(self, channels: tuple[str, ...], count: int) -> Candidates:
         return merged([self.fetch(name, count) for name in channels])
@@ -85,6 +97,8 @@ class Pipeline:
         most = 2**30 if exhaustive else MAX_OVERFETCH * count
         while True:
             proposed, scores = channel.retrieve(query, asked)
+            if len(proposed) == 0:
+                return NOTHING
             rows, scores = admit(self._gate, proposed, scores, asked if self._caps else count)
             rows, scores = self._capped(rows, scores, count)
             if len(rows) == count or len(proposed) < asked or asked >= most:

@@ -3,6 +3,7 @@
 import itertools
 import secrets
 import time
+from collections import deque
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from fyke_core.times import SECOND
 from fyke_serving.filters import Filters
 from fyke_serving.gate import NO_FILTER, open_user
 from fyke_serving.model import Model
-from fyke_serving.pipeline import Pipeline
+from fyke_serving.pipeline import Pipeline, Ranking
 from fyke_serving.plans import Plan, Plans
 from fyke_serving.present import items_of
 from fyke_serving.query import Query
@@ -51,12 +52,18 @@ class Recaller:
         `mark_exposed` is left to the caller, who has the way to write. `for_json` holds the positions of results that
         will only be encoded as JSON: their `items` may be JSON already.
         """
-        answers: list[Result | FykeError] = []
-        for i, pipeline in enumerate(self.pipelines(requests)):
+        answers: list[Any] = self.pipelines(requests)
+        # All take each stage together: its code and tables are then still in the processor's caches.
+        running = deque((i, one, one.stages()) for i, one in enumerate(answers) if isinstance(one, Pipeline))
+        while running:
+            i, pipeline, stages = entry = running.popleft()
             try:
-                answers.append(pipeline if isinstance(pipeline, FykeError) else self._result(pipeline, i in for_json))
+                if ranking := next(stages):
+                    answers[i] = self._result(pipeline, ranking, i in for_json)
+                else:
+                    running.append(entry)
             except FykeError as error:
-                answers.append(error)
+                answers[i] = error
         return answers
 
     def pipelines(self, requests: Sequence[ListRequest]) -> list[Pipeline | FykeError]:
@@ -99,7 +106,8 @@ class Recaller:
         """An answer from what this worker holds in memory, for when the store is down. Seen items may be in it."""
         model, now = self.model, int(self.clock() * SECOND)
         plan = self._plans.of(request, model)
-        result = self._result(self._pipeline(request, plan, model, self.replica.live, now, b"", None, 0))
+        pipeline = self._pipeline(request, plan, model, self.replica.live, now, b"", None, 0)
+        result = self._result(pipeline, pipeline.run())
         result.degraded = True
         return result
 
@@ -135,10 +143,10 @@ class Recaller:
         excluded_keys = keys_of(map(str, excluded)) if excluded else _NO_KEYS
         seeds, seen = open_user(words, self.actions.weights, self.actions.consumes, plan.repeats, excluded_keys)
         if is_similar:  # the user only filters
-            words, user_key, seeds = words_of(None), 0, tuple(column[:0] for column in seeds)
+            words, user_key, seeds = words_of(None), 0, (seeds[0][:0], seeds[1][:0], seeds[2][:0])
         if given:
             seeds = with_history(seeds, keys_of(map(str, given)), seen[2], live.clock.newest, self.settings.last_n)
-        query = Query(request, live, now, user_key, words, seeds, retrievals, self._seeds_of)  # type: ignore[arg-type]
+        query = Query(request, live, now, user_key, words, seeds, retrievals, self._seeds_of)
         allowed = NO_FILTER
         if request.filter or plan.filter:
             filters = [plan.filter, request.filter or {}]
@@ -147,10 +155,10 @@ class Recaller:
         author = feature_key("author", str(request.user)) if digest and not self.settings.own_items else 0
         gate = (live.catalogue.facts[: live.catalogue.size], allowed, *seen, now, since, plan.repeats, author)
         expected_losses = len(seen[0]) + len(seen[2]) + len(seen[3]) + 4  # a word of the filter holds three exposures
-        return Pipeline(query, gate, plan, model, self.tally, expected_losses)  # type: ignore[arg-type]
+        return Pipeline(query, gate, plan, model, self.tally, expected_losses)
 
-    def _result(self, pipeline: Pipeline, for_json: bool = False) -> Result:
-        ranking, request_id, variant = pipeline.run(), next(self._request_ids), pipeline.plan.variant
+    def _result(self, pipeline: Pipeline, ranking: Ranking, for_json: bool = False) -> Result:
+        request_id, variant = next(self._request_ids), pipeline.plan.variant
         keys = pipeline.query.live.catalogue.facts[:, catalogue.KEY][ranking.rows.astype(np.intp)]
         self.tally.answered(request_id, (variant or "default", tuple(pipeline.lists), keys, ranking.masks))
         is_plain = for_json and not (pipeline.query.request.fields or pipeline.query.request.explain)

@@ -83,7 +83,7 @@ def _write(
         size = _copy(output, size, _OPEN, 0, len(_OPEN))
         size = _copy(output, size, text, spans[row, 0], spans[row, 1])
         size = _copy(output, size, _SCORE, 0, len(_SCORE))
-        size = _decimal(output, size, np.int64(np.rint(scores[i] * scale)), places)
+        size = _decimal(output, size, int(np.rint(scores[i] * scale)), places)
         size = _copy(output, size, _CHANNELS, 0, len(_CHANNELS))
         for channel in range(len(offsets) - 1):
             if masks[i] >> channel & 1:

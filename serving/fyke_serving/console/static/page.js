@@ -20,7 +20,7 @@ export function table(header, rows, whenEmpty) {
   return element("table", element("thead", row("th", header)), element("tbody", rows.map((cells) => row("td", cells))));
 }
 
-const HUES = { itemcf: 168, two_tower: 262, covisit: 212, trending: 28, content: 330, fresh: 100, cache: 48 };
+const HUES = { itemcf: 168, two_tower: 262, covisit: 212, trending: 28, content: 330, fresh: 100, cache: 48, swing: 190, followed_authors: 292 };
 
 /** Gives a node its channel's colour, the same on every page. */
 function tinted(node, channel) {
