@@ -39,13 +39,20 @@ def engine(tmp_path_factory):
         {"loss": "hinge", "negatives": "in_batch"},
         {"loss": "logistic", "negatives": "catalogue", "positive_power": 0.5},
         {"negatives": "in_batch", "log_p": False},
-        {"self_supervision": 0.3},
     ],
     ids=str,
 )
 def test_each_objective_learns_the_genres_from_clicks_alone(tmp_path, options):
     with trained(tmp_path, "two_tower", shop.clicks(), **options) as engine:
         assert np.mean([share_of(genre, recalled(engine, f"u{genre}")) for genre in range(shop.GENRES)]) > 0.8
+
+
+def test_self_supervision_trains_items_that_nobody_clicked(tmp_path):
+    events = [*shop.catalogue(), *shop.clicks(), {"type": "item", "item": "unclicked", "features": {"genre": "g1"}}]
+    for weight in (0, 0.3):
+        with trained(tmp_path / str(weight), "two_tower", events, self_supervision=weight) as engine:
+            assert id_table(engine, ["unclicked"]).any() == bool(weight)
+            assert share_of(2, recalled(engine, "u2")) >= 0.8
 
 
 @pytest.mark.parametrize("loss", ["listwise", "hinge"])

@@ -43,7 +43,8 @@ class Towers(Model):
             self.rates *= job.unseen
         self._negatives = samplers.Negatives(data, self.rates, options, self.random)
         self._hard = samplers.rejected(data) > self._negatives.spared
-        self._views = Views(self.item_features.bags, self.random) if options.self_supervision else None
+        bags = self.item_features.bags  # without features, a view that hides the ID would show nothing
+        self._views = Views(bags, self.random) if options.self_supervision and len(bags.tokens) else None
 
     def item_vectors(self, items: np.ndarray) -> Tensor:
         bags, ids = self.item_features.bags.take(items), self.item_ids.distinct(items)
