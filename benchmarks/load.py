@@ -1,6 +1,7 @@
 """Load on a server on loopback: as much as it will take, or at a set rate. Any failed request is an error."""
 
 import asyncio
+import gc
 import itertools
 import json
 import random
@@ -66,6 +67,7 @@ def open_loop(url: str, bodies: list[dict], rate: float, seconds: int) -> list[f
     head = "POST /v1/recall HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n"
     requests = itertools.cycle([(head.format(len(body)) + body).encode() for body in map(json.dumps, bodies)])
     idle = deque(socket.create_connection(("127.0.0.1", urlsplit(url).port)) for _ in range(4 * CONNECTIONS))
+    gc.freeze()  # a full collection in this process would count as the server's delay
     draws, busy, latencies = random.Random(0), {}, []
     gaps = (draws.expovariate(rate) for _ in range(int(rate * seconds)))
     due = deque(itertools.accumulate(gaps, initial=time.perf_counter() + 0.1))

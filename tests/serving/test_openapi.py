@@ -6,7 +6,8 @@ import httpx
 
 from tests.serving.server import Server
 
-# Left out: positive_data_acceptance, since a schema can't say which channels are trained or which texts are times.
+# Left out: positive_data_acceptance. A schema can't say which channels are trained, which values are times, or that
+# an integer must be written without a fraction.
 CHECKS = (
     "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance,"
     "negative_data_rejection,unsupported_method,ignored_auth"

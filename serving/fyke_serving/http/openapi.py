@@ -36,7 +36,7 @@ def openapi(routes: dict[str, Route], settings: Settings) -> Schema:
         "info": {
             "title": "Fyke",
             "version": version("fyke"),
-            "description": "Bodies may also be MessagePack (`application/msgpack`), with the same schemas.",
+            "description": "Request bodies may also be MessagePack (`application/msgpack`), with the same schemas.",
         },
         "paths": {
             path: {route.method.lower(): _operation(path, route, schemas, has_keys)}
@@ -53,13 +53,13 @@ def openapi(routes: dict[str, Route], settings: Settings) -> Schema:
 
 
 def _operation(path: str, route: Route, schemas: dict[Any, Schema], has_keys: bool) -> Schema:
-    def content(kind: Any) -> Schema:
-        return {"application/json": {"schema": schemas[kind]}} if kind else {"text/plain": {}}
+    def content(kind: Any, formats: tuple[str, ...] = ("application/json", "application/msgpack")) -> Schema:
+        return {media: {"schema": schemas[kind]} for media in formats} if kind else {"text/plain": {}}
 
     operation: Schema = {"operationId": route.metric or path.strip("/"), "summary": route.summary}
     failures = {403: "The key, or with no keys the page's origin, doesn't open this"}
     if route.takes:
-        operation["requestBody"] = {"required": True, "content": content(route.takes)}
+        operation["requestBody"] = {"required": True, "content": content(route.takes, ("application/json",))}
         failures |= _BODY_FAILURES
     if path == "/readyz":
         failures[503] = "Not ready; `error` says why"
