@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,9 +35,10 @@ class Probe(NamedTuple):
 
 def probes_for(rig: Rig, client: fyke.Client, label: str) -> list[Probe]:
     """Two thirds are own clicks. None shares a user with the background traffic."""
-    popular = [item.id for item in client.recall(k=50, channels=["trending"]).items]
+    trending = [item.id for item in client.recall(k=100, channels=["trending"]).items]
+    seeds = cycle([item for item in trending if len(client.recall(history=[item], channels=["itemcf"]).items) > 1])
     users = [f"{label}-{number}" for number in range(PROBES)]
-    rig.cluster.send([{"type": "click", "user": user, "item": popular[n % 50]} for n, user in enumerate(users)])
+    rig.cluster.send([{"type": "click", "user": user, "item": next(seeds)} for user in users])
     rig.cluster.drain()
     probes = []
     for number, user in enumerate(users):

@@ -35,7 +35,7 @@ class Compactor:
 
 
 def _main() -> None:
-    os.nice(10)
+    os.nice(5)  # behind the agents, but not starved by them
     settings, pause = msgspec.json.decode(sys.stdin.buffer.readline(), type=Settings), CHECK_SECONDS
     configure_logging()
     store = open_store(settings)
