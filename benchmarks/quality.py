@@ -1,6 +1,6 @@
 """Recall on the public data sets, with default settings, by each set's published protocol.
 
-    python -m benchmarks.quality [SET...] [--channels A,B|all] [--sample N]
+python -m benchmarks.quality [SET...] [--channels A,B|all] [--sample N]
 """
 
 import argparse

@@ -61,7 +61,7 @@ def describe(
 
 
 @fast_kernel
-def _log(value: float) -> float:
+def _log(value: float) -> np.floating:
     """Within 0.01 of the natural logarithm, several times faster than the library's."""
     bits = np.float32(value).view(np.int32)
     fraction = np.float32(bits & 0x7FFFFF) * np.float32(1 / 0x800000)

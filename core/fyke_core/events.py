@@ -107,7 +107,7 @@ def parse(events: Mapping[str, Any] | Iterable[Mapping[str, Any]], actions: Coll
     try:
         listed = [events] if isinstance(events, Mapping) else list(events)
         # Going through bytes refuses text that can't be stored, and turns datetimes into ISO text.
-        decoded = _MSGPACK.decode(msgspec.msgpack.encode(msgspec.to_builtins(listed, enc_hook=plain)))
+        decoded: Any = _MSGPACK.decode(msgspec.msgpack.encode(msgspec.to_builtins(listed, enc_hook=plain)))
     except (*_UNDECODABLE, TypeError, OverflowError) as error:
         raise _explained(error) from None
     return _checked(decoded, actions)

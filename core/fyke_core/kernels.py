@@ -6,17 +6,21 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from fyke_core.kernel_cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, fastmath: bool = False) -> Function:
     """Compile with Numba, cached on disk and free of the GIL."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def fast_kernel(function: Function) -> Function:
     """As `kernel`, with float sums reordered for SIMD. NaN and infinity must not occur."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)(function))
+    return kernel(function, fastmath=True)
 
 
 @kernel

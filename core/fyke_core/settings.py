@@ -20,15 +20,16 @@ from fyke_core.options.train import TrainOptions
 STANDARD_ACTIONS = ("click", "like", "favorite", "share", "add_to_cart", "purchase")
 
 
-class Action(Options):
+class Action(Options, frozen=True):
     weight: NonNegative = 1
     consumes: bool = True  # whether the item is never recalled for this user again
 
 
-class Scenario(Options):
+class Scenario(Options, frozen=True):
     """A named kind of request, such as a home feed. Unset values come from the top level."""
 
-    channels: tuple[str, ...] | None = None  # blended, then topped up from trends
+    channels: tuple[str, ...] | None = None
+    fill: bool = True  # whether a short list is topped up from trends
     filter: dict[str, Any] = field(default_factory=dict)
     caps: dict[str, Count] = field(default_factory=dict)
     quotas: dict[str, Share] | None = None
@@ -37,7 +38,7 @@ class Scenario(Options):
     split: dict[str, Positive] = field(default_factory=dict)  # other scenarios' shares of this one's users
 
 
-class Channels(Options):
+class Channels(Options, frozen=True):
     itemcf: neighbours.ItemCfOptions = neighbours.ItemCfOptions()
     swing: neighbours.SwingOptions = neighbours.SwingOptions()
     usercf: neighbours.UserCfOptions = neighbours.UserCfOptions()
@@ -55,7 +56,7 @@ class Channels(Options):
     fresh: live.FreshOptions = live.FreshOptions()
 
 
-class Settings(Options):
+class Settings(Options, frozen=True):
     data: str = "data"
     kafka: str | None = None
     redis: str | None = None

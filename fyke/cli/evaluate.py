@@ -29,13 +29,13 @@ def evaluate(
     """Score each channel and the blend. By default each user's last item is the test. Changes nothing that serves."""
     import msgspec
     import polars as pl
-    from fyke_offline.importing import read_log_rows
 
     from fyke import evaluation
     from fyke.cli.tables import print_table
     from fyke.engine import Engine
     from fyke.evaluation.report import page, summary, table
     from fyke_core.log import Log
+    from fyke_offline.importing import read_log_rows
 
     for path in out or ():
         if path.suffix.lower() not in (".json", ".html") or not path.parent.is_dir():
@@ -85,6 +85,6 @@ def _start(text: str | None) -> int | None:
     from fyke_core.times import nanoseconds
 
     try:
-        return None if text in (None, "auto") else nanoseconds(text)  # type: ignore[arg-type]
+        return None if text in (None, "auto") else nanoseconds(text)
     except ValueError:
         raise BadInput(f"--split takes `auto`, an ISO 8601 time or an epoch number, not {text!r}") from None

@@ -25,10 +25,9 @@ def train(
     config: Config = None,
 ) -> None:
     """Build a model bundle from the log and publish it."""
-    from fyke_core.logs import configure_logging
-
     from fyke.training import channel_names
     from fyke.training.schedule import Schedule
+    from fyke_core.logs import configure_logging
 
     with engine_of(config, data, kafka, redis, train={"device": device, "every_minutes": every}) as engine:
         channel_names(channels, engine.settings)

@@ -19,7 +19,7 @@ HEAD_SHARE = 0.2
 
 class Bench:
     def __init__(self, split: Split, settings: Settings, ks: Sequence[int]) -> None:
-        self.now = (split.start or split.train["ts"].max()) / 1e9  # type: ignore[operator]
+        self.now: float = (split.start or split.train.select(pl.max("ts")).item()) / 1e9
         self.engine = Engine(settings=settings, clock=lambda: self.now, store=SqliteStore(None))
         self.k = max(ks)
         pairs = split.train.filter(pl.col("type").is_in(list(settings.actions))).unique(["user", "item"])

@@ -98,6 +98,7 @@ class Worker:
             try:
                 model = self._models.refresh()
                 if model is not self._recaller.model:
+                    model.link(self._recaller.replica.live)
                     self._recaller.model = model
                     logger.info("serving bundle %s", model.version)
                 if not self._settings.redis:

@@ -7,6 +7,7 @@ import numpy as np
 from fyke_core import blending
 from fyke_core.bundle import Part
 from fyke_core.kernels import kernel
+from fyke_serving.channels import CHANNELS
 from fyke_serving.channels.base import Scored
 from fyke_serving.query import Query
 
@@ -45,13 +46,15 @@ class RankBlend:
 
     def __init__(self, channels: tuple[str, ...]) -> None:
         self.channels = channels
-        self._weights = np.array([GENERAL_WEIGHT if name in GENERAL_CHANNELS else 1 for name in channels], np.float32)
+        self._personal = np.array([GENERAL_WEIGHT if name in GENERAL_CHANNELS else 1 for name in channels], np.float32)
+        # With no history to go on, a trained channel's guess is only a stale trend.
+        self._stranger = np.array([GENERAL_WEIGHT if CHANNELS[name].trained else 1 for name in channels], np.float32)
 
     def scores(self, query: Query, candidates: Candidates) -> np.ndarray:
-        return _fused(candidates.ranks, self._weights)[0]
+        return _fused(candidates.ranks, self._personal if len(query.seeds) else self._stranger)[0]
 
     def contributions(self, query: Query, candidates: Candidates) -> np.ndarray:
-        return _fused(candidates.ranks, self._weights)[1]
+        return _fused(candidates.ranks, self._personal if len(query.seeds) else self._stranger)[1]
 
 
 @kernel

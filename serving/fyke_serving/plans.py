@@ -86,7 +86,7 @@ class Plans:
             variant=variant,
             blend=blend,
             quotas={name: share for name, share in quotas.items() if share and name in model.channels},
-            fills=not request.channels,
+            fills=scenario.fill and not request.channels,
             filter=self._filters[variant],
             caps=scenario.caps,
             exposure_seconds=int(days * 86400),

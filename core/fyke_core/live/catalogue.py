@@ -34,6 +34,7 @@ class Catalogue:
 
     def __init__(self, precision: int) -> None:
         self.precision = precision  # of the geohash cells in the postings
+        self.size = 0  # rises only once the new rows' keys are in place, so that other threads may read `keys`
         self.table = KeyTable()
         self.ids: list[str] = []
         self.records: list[bytes] = []  # each item's stamped fields
@@ -43,12 +44,9 @@ class Catalogue:
         self._revised: deque[np.ndarray] = deque(maxlen=1024)  # the rows of the latest revisions
 
     @property
-    def size(self) -> int:
-        return self.table.size
-
-    @property
     def keys(self) -> np.ndarray:
-        return self.facts[: self.size, KEY]
+        size = self.size
+        return self.facts[:size, KEY]
 
     def fields(self, row: int) -> dict[str, Any]:
         return stamped.current(self._stamped(row))
@@ -70,14 +68,16 @@ class Catalogue:
         """The rows of these distinct items, adding the unknown ones."""
         known = self.size
         rows = self.table.add(keys)
-        if self.size > known:
+        size = self.table.size
+        if size > known:
             added = np.flatnonzero(rows >= known)
             self.ids += [ids[i] for i in added.tolist()]
             self.records += [b""] * len(added)
-            self.facts = grown(self.facts, self.size)
-            self.facts[known : self.size] = _BLANK
-            self.facts[known : self.size, KEY] = keys[added]
-            self.postings.reserve(self.size)
+            self.facts = grown(self.facts, size)
+            self.facts[known:size] = _BLANK
+            self.facts[known:size, KEY] = keys[added]
+            self.postings.reserve(size)
+            self.size = size
             self._revise(rows[added])
         return rows
 

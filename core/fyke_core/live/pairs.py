@@ -85,7 +85,7 @@ def _add(
 
 
 @kernel
-def _count(targets: np.ndarray, weights: np.ndarray, row: int, amount: float, fade: float) -> None:
+def _count(targets: np.ndarray, weights: np.ndarray, row: int, amount: float, fade: np.float32) -> None:
     # Each loop is kept simple enough for SIMD. Non-negative floats order as their bits do.
     place = -1
     for j in range(len(targets)):

@@ -5,6 +5,8 @@ is a softmax between the chosen item and others that were just chosen, so popula
 tower it knows an item from its first clicks, as a seed and as a result. The learned blend reads it.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fyke_core.kernels import fast_kernel, mix
@@ -108,7 +110,7 @@ def _pool(
 
 
 @fast_kernel
-def _logit(vectors: np.ndarray, slot: int, user: np.ndarray) -> float:
+def _logit(vectors: np.ndarray, slot: int, user: np.ndarray) -> Any:
     total = np.float32(0)
     for d in range(DIMENSIONS):
         total += user[d] * vectors[slot, 1, d]
@@ -189,8 +191,8 @@ def _step(model: Model, rivals: np.ndarray, user: np.ndarray, slots: np.ndarray,
 
 
 @fast_kernel
-def _square(vector: np.ndarray) -> float:
+def _square(vector: np.ndarray) -> np.float32:
     total = np.float32(0)
     for d in range(DIMENSIONS):
         total += vector[d] * vector[d]
-    return total  # type: ignore[return-value]
+    return total

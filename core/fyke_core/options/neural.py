@@ -19,7 +19,7 @@ class LoopOptions(Options, frozen=True):
     learning_rate: Positive = 0.003  # of dense layers (Adam)
     table_learning_rate: Positive = 0.1  # of embedding tables (row-wise Adagrad)
     epochs: Count = 30  # at most; training stops once validation stalls
-    max_examples: Count = 7_500_000  # bounds the epochs on a large log, down to one
+    max_examples: Count = 10_000_000  # bounds the epochs on a large log, down to one
     negative_power: NonNegative = 0.75  # catalogue negatives are drawn in proportion to clicks to this power
 
 
@@ -33,7 +33,7 @@ class SoftmaxOptions(LoopOptions, frozen=True):
 
 class TowerOptions(SoftmaxOptions, frozen=True):
     loss: Literal["listwise", "pointwise", "hinge", "logistic"] = "listwise"
-    temperature: Positive = 0.1  # divides cosines in every loss but the hinge
+    temperature: Positive = 0.085  # divides cosines in every loss but the hinge
     margin: Positive = 0.3  # of the hinge
     negatives_per_positive: Count = 3  # for the pointwise and pairwise losses, and for hard negatives
     hard_share: Share = 0.5  # of the negatives of a user who has hard ones

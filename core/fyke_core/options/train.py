@@ -5,7 +5,7 @@ from typing import Literal
 from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
 
 
-class TrainOptions(Options):
+class TrainOptions(Options, frozen=True):
     channels: tuple[str, ...] = ("itemcf", "swing", "two_tower")
     device: str = "cpu"
     seed: int = 0

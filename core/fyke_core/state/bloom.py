@@ -1,8 +1,9 @@
 """The exposure filter: a chain of Bloom filters that grows with the user and expires block by block.
 
 A block has two header words (as uint32: oldest second, newest second, capacity, count) and then its bits. It takes
-exposures until it is full or spans a sixth of the window. Each block errs on 0.011% of items when full. Capacities
-grow with the user's rate, which keeps the chain under 60 blocks at 100,000 exposures, and so under 1% in all.
+exposures until it is full or spans a sixth of the window. Capacities grow with the user's rate, so a chain
+of 100,000 exposures has some 8 small blocks and under 60 large ones. When full, a small block errs on 0.05% of items
+and a large one on 0.007%, which keeps the chain under 1% in all.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from fyke_core.kernels import kernel, mix
 from fyke_core.state.layout import copy_into, whole_seconds, widened
 
-BITS_PER_ITEM = 19
+SMALL_CAPACITY, SMALL_BITS, LARGE_BITS = 128, 16, 20  # bits an item
 HASHES = 13
 MIN_CAPACITY = 64
 SPANS_PER_WINDOW = 6
@@ -24,7 +25,7 @@ def header(blocks: np.ndarray, start: int) -> np.ndarray:
 
 @kernel
 def _bit_words(capacity: int) -> int:
-    return (capacity * BITS_PER_ITEM + 63) // 64
+    return (capacity * (SMALL_BITS if capacity <= SMALL_CAPACITY else LARGE_BITS) + 63) // 64
 
 
 @kernel
@@ -130,7 +131,7 @@ def _with_new_block(blocks: np.ndarray, second: int, span: int) -> np.ndarray:
         if fields[OLDEST] - span <= second <= fields[NEWEST] + span // 2:
             nearby += fields[COUNT]
         start = block_end(blocks, start)
-    capacity = max(MIN_CAPACITY, nearby // 3, total // 24)
+    capacity = max(MIN_CAPACITY, nearby // 4, total // 24)
     longer = widened(blocks, start + 2 + _bit_words(capacity))
     fields = header(longer, start)
     fields[OLDEST], fields[NEWEST], fields[CAPACITY] = second, second, capacity

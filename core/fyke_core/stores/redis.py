@@ -75,7 +75,7 @@ class RedisStore(Store):
         try:
             connection = self._idle.pop()
         except IndexError:
-            connection = self._pool.connection_class(**self._pool.connection_kwargs)  # type: ignore[assignment]
+            connection = self._pool.connection_class(**self._pool.connection_kwargs)
         try:
             connection.send_command(*command)
             return connection.read_response()

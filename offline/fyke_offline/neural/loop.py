@@ -17,7 +17,7 @@ from fyke_offline.neural.tables import Table
 
 PATIENCE = 2  # epochs without a gain before the last one
 MIN_GAIN = 1.003
-EXAMPLES_PER_ITEM, MIN_EXAMPLES = 300, 4_200_000
+EXAMPLES_PER_ITEM, MIN_EXAMPLES = 400, 4_200_000
 MIN_HELD_OUT, MAX_HELD_OUT = 100, 3000
 MAX_RIVALS = 20_000  # items that a held-out one is ranked among
 _ROWS_AT_ONCE = 512

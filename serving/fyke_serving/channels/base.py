@@ -89,7 +89,7 @@ class TrainedChannel(Channel):
             self._catalogue_rows = np.full(self.table.size, -1, np.int32)
         linked, catalogue = len(self._own_rows), live.catalogue
         if linked < catalogue.size:
-            added = self.table.rows(catalogue.keys[linked : catalogue.size])
+            added = self.table.rows(catalogue.keys[linked:].copy())
             known = np.flatnonzero(added >= 0)
             self._catalogue_rows[added[known]] = linked + known
             self._own_rows = np.concatenate((self._own_rows, added))

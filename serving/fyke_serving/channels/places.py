@@ -50,7 +50,9 @@ class Geohash(_Nearby):
         place = query.place or next(
             ((seed["lat"], seed["lon"]) for seed in _latest_seeds(query) if "lat" in seed), None
         )
-        return list(map(cell_key, geohash.cells_around(*place, query.live.catalogue.precision))) if place else []
+        if place is None:
+            return []
+        return list(map(cell_key, geohash.cells_around(place[0], place[1], query.live.catalogue.precision)))
 
 
 class City(_Nearby):
