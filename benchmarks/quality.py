@@ -16,7 +16,7 @@ from fyke_core.times import nanoseconds
 from fyke_offline.importing import read_log_rows
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-SETS = ("beauty", "sports", "gowalla", "globo", "movielens-100k", "foursquare")
+SETS = ("beauty", "sports", "gowalla", "globo", "ebnerd", "movielens-100k", "foursquare")
 
 
 def measure(name, channels, sample):
@@ -29,6 +29,8 @@ def measure(name, channels, sample):
         protocol = {"test": read_log_rows([str(folder / "test.parquet")], settings)}
     elif name == "globo":
         protocol = {"replay": True, "start": nanoseconds("2017-10-10T00:00Z")}
+    elif name == "ebnerd":
+        protocol = {"replay": True}
     report = evaluate(log, settings, channels, sample=sample, shown=True, **protocol)
     print(f"\n{name}. {summary(report)}")
     print_table(*table(report))
