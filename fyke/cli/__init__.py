@@ -1,6 +1,7 @@
 """The `fyke` command. Command modules import heavy libraries inside their functions, to keep `--help` quick."""
 
 import io
+import os
 import sys
 
 import typer
@@ -32,6 +33,8 @@ app.add_typer(stream.dead_letters, name="dead-letters")
 
 
 def main() -> None:
+    # Torch's threads otherwise spin while they wait, and training crawls once a server shares its cores.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a title that the terminal can't spell is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -25,7 +25,7 @@ def hits(blocks, keys, since=NOW - WINDOW):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("count", [10, 1000, 100_000])
+@pytest.mark.parametrize("count", [10, 500, 1000, 3000, 10_000, 100_000])
 def test_nothing_exposed_passes_and_under_one_percent_of_the_rest_is_stopped(count, shape):
     random = np.random.default_rng(count)
     keys = random.integers(-(2**63), 2**63, count + 20_000)
@@ -59,4 +59,4 @@ def test_the_stored_hashes_never_change():
     )
     assert np.flatnonzero(
         np.unpackbits(filled(np.array([key_of("i9")]), np.array([NOW]))[2:].view(np.uint8))
-    ).tolist() == [169, 178, 207, 297, 314, 534, 668, 828, 983, 1053, 1075, 1131]
+    ).tolist() == [148, 158, 174, 249, 268, 442, 565, 703, 817, 883, 909, 957]

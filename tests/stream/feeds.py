@@ -32,13 +32,14 @@ def states(engine, events):
     for event in events:
         if event["type"] == "exposure":
             shown[event["user"]].update(event.get("items") or [event["item"]])
-    views = {user: engine.user(user) for user in shown}
-    return {user: (view.history, view.cache, _filtered(engine, user, shown[user])) for user, view in views.items()}
+    return {user: _state(engine, user, items) for user, items in shown.items()}
 
 
-def _filtered(engine, user, items):
+def _state(engine, user, shown):
+    """The cache as stored: which of its items the filter stops wrongly depends on the order of the exposures."""
     record = Record(words_of(engine.store.read([user_digest(user)]).records[0]))
-    return {item for item in items if bloom.contains(record.exposures, key_of(item), 0)}
+    filtered = {item for item in shown if bloom.contains(record.exposures, key_of(item), 0)}
+    return engine.user(user).history, record.cache[::3].tolist(), filtered
 
 
 def counted_clicks(store):

@@ -7,6 +7,7 @@ from fyke import BadInput
 from fyke.cli import app
 from fyke.training.schedule import Schedule
 from fyke_core.bundle import read_manifest
+from fyke_core.ids import key_of
 from fyke_core.log import Log
 from fyke_core.shelf import Shelf
 from fyke_offline.dataset import load_dataset
@@ -24,9 +25,8 @@ def manifest(engine):
 
 def test_the_blend_keeps_what_helps_and_drops_what_does_not(tmp_path):
     engine, events = engine_at(tmp_path, train=LEARNING), taste_clicks(**SHAPE)
-    useless = [
-        item(name, features={"colour": str(len(name) + ord(name[-1]) % 3)}) for name in {e["item"] for e in events}
-    ]
+    clicked = sorted({event["item"] for event in events})
+    useless = [item(name, features={"colour": str(key_of(name) % 5)}) for name in clicked]
     engine.ingest(events + useless)
     trained = engine.train()
     assert {"itemcf", "covisit"} & set(trained.blend)

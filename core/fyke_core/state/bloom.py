@@ -1,9 +1,9 @@
 """The exposure filter: a chain of Bloom filters that grows with the user and expires block by block.
 
 A block has two header words (as uint32: oldest second, newest second, capacity, count) and then its bits. It takes
-exposures until it is full or spans a sixth of the window. Capacities grow with the user's rate, so a chain
-of 100,000 exposures has some 8 small blocks and under 60 large ones. When full, a small block errs on 0.05% of items
-and a large one on 0.007%, which keeps the chain under 1% in all.
+exposures until it is full or spans a sixth of the window. A chain starts with up to 8 small blocks, which
+save memory on the many light users. Later ones grow with the user's rate, so 100,000 exposures need under 100. When
+full, a small block errs on 0.05% of items and a large one on 0.003%, which keeps the chain under 1% in all.
 """
 
 import numpy as np
@@ -11,9 +11,9 @@ import numpy as np
 from fyke_core.kernels import kernel, mix
 from fyke_core.state.layout import copy_into, whole_seconds, widened
 
-SMALL_CAPACITY, SMALL_BITS, LARGE_BITS = 128, 16, 20  # bits an item
+SMALL_BLOCKS, SMALL_CAPACITY = 8, 64
+SMALL_BITS, LARGE_BITS = 16, 22  # an item
 HASHES = 13
-MIN_CAPACITY = 64
 SPANS_PER_WINDOW = 6
 OLDEST, NEWEST, CAPACITY, COUNT = range(4)
 
@@ -124,14 +124,14 @@ def _open_block(blocks: np.ndarray, second: int, span: int) -> int:
 
 @kernel
 def _with_new_block(blocks: np.ndarray, second: int, span: int) -> np.ndarray:
-    total = nearby = start = 0
+    count = total = nearby = start = 0
     while start < len(blocks):
         fields = header(blocks, start)
-        total += fields[COUNT]
+        count, total = count + 1, total + fields[COUNT]
         if fields[OLDEST] - span <= second <= fields[NEWEST] + span // 2:
             nearby += fields[COUNT]
         start = block_end(blocks, start)
-    capacity = max(MIN_CAPACITY, nearby // 4, total // 24)
+    capacity = SMALL_CAPACITY if count < SMALL_BLOCKS else max(SMALL_CAPACITY + 1, nearby // 4, total // 24)
     longer = widened(blocks, start + 2 + _bit_words(capacity))
     fields = header(longer, start)
     fields[OLDEST], fields[NEWEST], fields[CAPACITY] = second, second, capacity
