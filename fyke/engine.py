@@ -20,6 +20,7 @@ from fyke_core.stores.sqlite import SqliteStore
 from fyke_serving.inspect import UserView, view_user
 from fyke_serving.model import Model
 from fyke_serving.recaller import Recaller
+from fyke_stream.expiry import expire_idle_users
 
 if TYPE_CHECKING:
     import polars as pl
@@ -111,6 +112,10 @@ class Engine:
         Log(self.settings.data).compact()
         if isinstance(self.store, SqliteStore):
             self.store.scrub()
+
+    def expire_idle_users(self) -> int:
+        """Drop the state of users with no event in the last `idle_user_days`, if that is set. Returns how many."""
+        return expire_idle_users(self.store, self.settings, self.clock())
 
     def close(self) -> None:
         self.intake.close()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.services import Kafka, NotInstalled, Redis
+from tests.services import Kafka, NotInstalled, Redis, RedisCluster
 
 
 @contextmanager
@@ -25,6 +25,12 @@ def running(service):
 def redis_url():
     with running(Redis()) as redis:
         yield redis.url
+
+
+@pytest.fixture(scope="session")
+def redis_cluster_url():
+    with running(RedisCluster()) as cluster:
+        yield cluster.url
 
 
 @pytest.fixture(scope="session")

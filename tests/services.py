@@ -14,8 +14,10 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+import redis
 
 KAFKA_VERSION = "4.1.1"
 CACHE = Path(__file__).resolve().parents[1] / ".services"
@@ -147,6 +149,59 @@ class Redis(Service):
         return "Ready to accept connections" in (self.folder / "output").read_text()
 
 
+class RedisCluster(ExitStack):
+    """Three primaries with a third of the slots each, and `replicas` for each. `arguments` go to every redis-server."""
+
+    def __init__(self, *arguments, replicas=0, failover_seconds=15):
+        super().__init__()
+        timeout = ("--cluster-node-timeout", str(int(failover_seconds * 1000)))
+        self._arguments = ("--cluster-enabled", "yes", "--repl-diskless-sync-delay", "0", *timeout, *arguments)
+        self._replicas, self.nodes = replicas, []
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            for _ in range(3 * (1 + self._replicas)):
+                self.nodes.append(stack.enter_context(Redis(*self._arguments, "--cluster-port", str(free_port()))))
+            addresses = [f"127.0.0.1:{node.port}" for node in self.nodes]
+            self.url = "redis+cluster://" + ",".join(addresses[:2])
+            self.manage("create", *addresses, "--cluster-replicas", self._replicas)
+            self.await_health()
+            self.push(stack.pop_all())
+        return self
+
+    def manage(self, *arguments):
+        command = [program("redis-cli"), "--cluster", *map(str, arguments), "--cluster-yes"]
+        subprocess.run(command, check=True, capture_output=True, timeout=120)
+
+    def call(self, node, *command):
+        with redis.from_url(node.url) as client:
+            return client.execute_command(*command)
+
+    def primary_of(self, key):
+        asked = next(node for node in self.nodes if node.process.poll() is None)
+        slot = self.call(asked, "CLUSTER", "KEYSLOT", key)
+        ranges = self.call(asked, "CLUSTER", "SLOTS")
+        (port,) = [primary[1] for first, last, primary, *_ in ranges if first <= slot <= last]
+        return next(node for node in self.nodes if node.port == port)
+
+    def await_health(self):
+        """Until every node serves, and knows every replica to be in step."""
+
+        def is_healthy(node):
+            state, replication = self.call(node, "CLUSTER INFO"), self.call(node, "INFO", "replication")
+            is_in_step = replication.get("master_link_status") == "up" or self._replicas == sum(
+                value["state"] == "online" for value in replication.values() if isinstance(value, dict)
+            )
+            known = self.call(node, "CLUSTER", "NODES").count(b"slave")
+            return state["cluster_state"] == "ok" and is_in_step and known == 3 * self._replicas
+
+        deadline = time.monotonic() + 120
+        while not all(map(is_healthy, self.nodes)):
+            if time.monotonic() > deadline:
+                raise RuntimeError("the Redis cluster didn't become healthy")
+            time.sleep(0.1)
+
+
 class Kafka(Service):
     """A one-node cluster. `listeners` maps further security protocols to ports; `properties` override the broker's."""
 
@@ -202,8 +257,8 @@ def cpu_seconds(pid):
 def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with suppress(KeyboardInterrupt), Redis(port=6379) as redis, Kafka(port=9092) as kafka:
-            print(f"Ready for: --kafka {kafka.address} --redis {redis.url}")
+        with suppress(KeyboardInterrupt), Redis(port=6379) as store, Kafka(port=9092) as kafka:
+            print(f"Ready for: --kafka {kafka.address} --redis {store.url}")
             print("Ctrl-C stops both and discards their data.", flush=True)
             signal.pause()
     except (NotInstalled, RuntimeError) as error:

@@ -63,6 +63,7 @@ class Settings(Options, frozen=True):
     redis_prefix: str = "fyke"
     last_n: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 200
     exposure_days: NonNegative = 30
+    idle_user_days: Positive | None = None  # since a user's latest event, after which their state is dropped
     repeats: bool = False  # whether consumed items may be recalled again
     own_items: bool = False  # whether a user may get items whose `author` is their own ID
     actions: dict[str, Action] = field(default_factory=dict)

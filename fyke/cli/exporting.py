@@ -50,12 +50,14 @@ def export(
 
 
 def compact(data: Data = None, kafka: Kafka = None, redis: Redis = None, config: Config = None) -> None:
-    """Erase deleted users and items from the log, drop repeats and merge small files."""
+    """Erase deleted users and items from the log, drop repeats, merge small files and expire idle users."""
     from fyke_core.log import Log
 
     with engine_of(config, data, kafka, redis) as engine:
         engine.intake.tidy()
         log = Log(engine.settings.data)
         rows, files = log.rows(), len(log.files())
+        if engine.settings.idle_user_days:
+            print(f"Idle users expired: {engine.expire_idle_users():,}.")
         engine.compact()
     print(f"Rows: {rows:,} before, {log.rows():,} now. Files: {files:,} before, {len(log.files()):,} now.")

@@ -33,7 +33,7 @@ def train(
         channel_names(channels, engine.settings)
         if every is not None:
             configure_logging()
-            Schedule(engine.settings, channels).run(engine.intake.tidy)
+            Schedule(engine.settings, channels).run(engine.intake.tidy, engine.expire_idle_users)
         trained = engine.train(channels, progress=True, force=force)
     for name, reason in trained.skipped.items():
         print(f"Skipped {name}: {reason}.")

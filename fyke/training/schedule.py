@@ -16,6 +16,7 @@ logger = logging.getLogger("fyke.train")
 
 POLL_SECONDS = 5
 POLLS_PER_COMPACTION = 60
+EXPIRY_SECONDS = 86_400  # between sweeps, each of which reads every user's record
 MIN_GROWTH_ROWS = 100
 COSTLY_GROWTH = 1.5  # the factor of growth at which even costly channels are rebuilt early
 REST_FACTOR = 2  # growth alone never keeps the trainer busy for more than a third of the time
@@ -28,11 +29,16 @@ class Schedule:
         self._tried, self._tried_rows, self._rested = 0.0, 0, 0.0
         self._costly_rows = self._log.rows()  # when the costly channels were last built, or else at start
 
-    def run(self, tidy: Callable[[], None]) -> None:
-        """Until the process is stopped. `tidy` brings the log up to date."""
+    def run(self, tidy: Callable[[], None], expire: Callable[[], int]) -> None:
+        """Until the process is stopped. `tidy` brings the log up to date; `expire` drops idle users."""
+        expiry_due = 0.0
         for poll in itertools.count(1):
             try:
                 tidy()
+                if self._clock() >= expiry_due:
+                    if expired := expire():
+                        logger.info("expired %d idle users", expired)
+                    expiry_due = self._clock() + EXPIRY_SECONDS
                 if poll % POLLS_PER_COMPACTION == 0:
                     self._log.compact()
                 self.step()

@@ -9,12 +9,18 @@ from fyke_core.state import barred, layout
 from fyke_core.state.profile import Profile
 from fyke_core.state.record import Record, has_moved, words_of
 from fyke_core.state.transition import CITY, MOVED_ACTION, RANKED, Activity
-from fyke_core.stores.base import Store
+from fyke_core.stores.base import Store, unborn_version
 from fyke_stream.batch import Batch
 
 MAX_MOVES = 16  # merges remembered for one guest
 MAX_HOPS = 8  # of one event, through accounts that were merged in turn
 NOWHERE = b""  # the account of a move that is really a deletion
+
+
+def records_to_edit(store: Store, users: list[bytes]) -> list[bytes]:
+    """The users' records, with empty ones for those who have none."""
+    unborn = unborn_version().to_bytes(8, "little") + layout.EMPTY[8:]
+    return [record or unborn for record in store.read(users).records]
 
 
 class Accounts:
@@ -47,7 +53,7 @@ class Accounts:
         if digest not in self._positions:
             self._positions[digest] = len(self._digests)
             self._digests.append(digest)
-            self._records.append(self._store.read([digest]).records[0] or layout.EMPTY)
+            self._records += records_to_edit(self._store, [digest])
         return self._positions[digest]
 
     def _open(self, user: int) -> Record:

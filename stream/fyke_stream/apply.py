@@ -15,7 +15,6 @@ from fyke_core.kernels import kernel
 from fyke_core.live import change as feed
 from fyke_core.scratch import slot_of, table_for
 from fyke_core.settings import Settings
-from fyke_core.state import layout
 from fyke_core.state.actions import Actions
 from fyke_core.state.record import has_moved, joined
 from fyke_core.state.transition import (
@@ -32,7 +31,7 @@ from fyke_core.state.transition import (
 )
 from fyke_core.stores.base import Store
 from fyke_core.times import DAY, SECOND
-from fyke_stream.accounts import Accounts
+from fyke_stream.accounts import Accounts, records_to_edit
 from fyke_stream.batch import Batch, batch_of
 from fyke_stream.learning import Learner, teach
 
@@ -46,6 +45,7 @@ class Applier:
         self.store, self._settings, self._clock = store, settings, clock
         self.actions = Actions(settings)
         self.learner: Learner | None = None
+        self.writes_feed = True  # not while restoring records whose events the feed has already
         self._exposure_window = int(settings.longest_exposure_days * DAY / SECOND)
 
     def apply(self, events: list[Event], learn: bool = True) -> None:
@@ -61,7 +61,7 @@ class Applier:
                 return
 
     def _attempt(self, batch: Batch, learner: Learner | None) -> bool:
-        records = [record or layout.EMPTY for record in self.store.read(batch.digests).records]
+        records = records_to_edit(self.store, batch.digests)
         edited: set[int] = set()
         if batch.rare or any(map(has_moved, records)):
             batch, records, edited = Accounts(self.store, batch, records).settle()
@@ -81,7 +81,7 @@ class Applier:
         return self.store.commit(
             [batch.digests[user] for user in changed],
             [encoded[offsets[user] : offsets[user + 1]] for user in changed],
-            change.encode() if change.ids or change.edits else None,
+            change.encode() if self.writes_feed and (change.ids or change.edits) else None,
         )
 
     def _counters(self, batch: Batch) -> np.ndarray:

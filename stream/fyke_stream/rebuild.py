@@ -74,11 +74,13 @@ def _turn(data: Path) -> Iterator[None]:
 
 def _fill_gaps(settings: Settings, ledger: Ledger, progress: Progress) -> None:
     gaps, token = ledger.gaps()
+    writes_feed = ledger.begin_restore()
     with brokers_of(settings) as brokers:
         # Read before the log is, so that the log holds all that comes before these offsets.
         archived = brokers.committed(settings.stream.group_id("archive"))
         firsts, ends = brokers.extent(settings.stream.sources)
     applier, decoder = Applier(ledger.store, settings), Decoder(settings)
+    applier.writes_feed = writes_feed
     starts = ends | {partition: start for partition, start in gaps.items() if partition in ends}
     if starts != within(starts, firsts, ends):  # Kafka no longer has it all
         apply_log(applier, Log(settings.data), progress)

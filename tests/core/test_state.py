@@ -9,17 +9,31 @@ from fyke_core.errors import Damaged
 from fyke_core.ids import user_digest
 from fyke_core.live.replica import Replica, compact_feed
 from fyke_core.log import Log
-from tests.scene import NOW, click, engine_at, event, exposure, history, ids, item, names, ranked, redis_engine, unseen
+from tests.scene import (
+    DAY,
+    NOW,
+    click,
+    engine_at,
+    event,
+    exposure,
+    history,
+    ids,
+    item,
+    names,
+    ranked,
+    redis_engine,
+    unseen,
+)
 
 ITEMS, USERS, LAST_N, CAPACITY = names(60), names(4, "u"), 6, 8
 SETTINGS = {"last_n": LAST_N, "channels": {"cache": {"capacity": CAPACITY, "top": 3}}}
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "redis_cluster"])
 def make(request, tmp_path):
     def make(name, **settings):
-        if request.param == "redis":
-            return redis_engine(tmp_path / name, request.getfixturevalue("redis_url"), **settings)
+        if request.param != "sqlite":
+            return redis_engine(tmp_path / name, request.getfixturevalue(f"{request.param}_url"), **settings)
         return engine_at(tmp_path / name, **settings)
 
     return make
@@ -139,6 +153,64 @@ def test_a_lost_race_is_retried_and_counts_once(make):
     assert engine.recaller.replica.catch_up().trends.totals[-1] == 5
 
 
+def has_record(engine, user):
+    return engine.store.read([user_digest(user)]).records != [None]
+
+
+def test_any_kind_of_event_keeps_a_user_from_expiring(make):
+    kinds = {
+        "click": {"item": "a", "city": "x"},
+        "dislike": {"item": "a"},
+        "exposure": {"items": ["a"]},
+        "ranked": {"items": ["a"]},
+        "search": {"query": "a"},
+        "unfollow": {"author": "a"},
+        "user": {"features": {"a": 1}},
+    }
+    engine, lasting = make("engine", idle_user_days=40), make("lasting")
+    for each in (engine, lasting):
+        each.ingest([event(kind, user=f"idle-{kind}", **fields) for kind, fields in kinds.items()])
+        each.ingest([click(kind, "old") for kind in kinds])
+        each.clock.now += 20 * DAY
+        each.ingest([event(kind, user=kind, **fields) for kind, fields in kinds.items()])
+        each.clock.now += 19 * DAY
+        assert each.expire_idle_users() == 0
+        each.clock.now += 2 * DAY
+    assert (engine.expire_idle_users(), lasting.expire_idle_users()) == (len(kinds), 0)
+    assert not any(has_record(engine, f"idle-{kind}") for kind in kinds)
+    assert all("old" in history(engine, kind) for kind in kinds)
+    assert "a" in unseen(engine, "idle-click") - unseen(lasting, "idle-click")
+
+
+def test_expiry_keeps_deletions_and_drops_merged_guests(make):
+    engine, before = make("engine", idle_user_days=1), [click(user, "a", NOW - 9) for user in ("back", "gone", "both")]
+    engine.ingest([*before, click("guest", "a", NOW - 9)])
+    engine.ingest([event("delete_user", user=user, ts=NOW - 5) for user in ("back", "gone", "both")])
+    engine.ingest([click("back", "b"), *[event("merge_user", user="u", **{"from": u}) for u in ("guest", "both")]])
+    assert engine.expire_idle_users() == 0
+    engine.clock.now += 2 * DAY
+    assert (engine.expire_idle_users(), engine.expire_idle_users()) == (3, 0)  # "back", "guest" and "u"
+    assert not has_record(engine, "guest")
+    engine.ingest([*before, click("back", "c")])
+    assert [history(engine, user) for user in ("back", "gone", "both", "u")] == [["c"], [], [], []]
+
+
+def test_a_write_from_before_an_expiry_does_not_replace_the_new_record(make):
+    engine = make("engine", idle_user_days=1)
+    engine.ingest(click("u", "old", NOW - 2 * DAY))
+    commit = engine.store.commit
+
+    def commit_after_a_rebirth(*arguments):
+        engine.store.commit = commit
+        assert engine.expire_idle_users() == 1
+        engine.ingest(click("u", "rival", NOW - 1))
+        return commit(*arguments)
+
+    engine.store.commit = commit_after_a_rebirth
+    engine.ingest(click("u", "new"))
+    assert history(engine, "u") == ["rival", "new"]
+
+
 def test_a_worker_that_fell_behind_a_trimmed_feed_catches_up(make):
     engine = make("engine")
     engine.ingest([item("a", title="Red shoe", ts=NOW), click("u", "a", NOW - 9, city="x"), click("u", "b", NOW - 8)])
@@ -173,7 +245,8 @@ def test_a_worker_notices_a_feed_that_was_lost_and_regrew(make):
 def test_a_damaged_record_is_refused_or_read_within_its_bounds(tmp_path):
     engine, draw, refused = loaded(engine_at(tmp_path), [feed(0, True)]), random.Random(0), 0
     (good,) = engine.store.read([user_digest("u0")]).records
-    for version in range(2, 400):
+    first = int.from_bytes(good[:8], "little")
+    for version in range(first + 1, first + 399):
         bad = bytearray(good[: draw.choice([len(good), len(good), draw.randrange(9, len(good))])])
         bad[draw.randrange(8, min(len(bad), draw.choice([40, 2000])))] ^= 1 << draw.randrange(8)
         assert engine.store.commit([user_digest("u0")], [version.to_bytes(8, "little") + bad[8:]], None)

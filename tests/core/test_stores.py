@@ -8,14 +8,14 @@ import pytest
 
 from fyke_core.settings import Settings
 from fyke_core.stores import open_store
-from fyke_core.stores.base import START, Snapshot, number_of
+from fyke_core.stores.base import LIFE_VERSIONS, START, Snapshot, number_of
 
 A, B = b"a" * 16, b"{b}:\0\xff" + b"b" * 10
 
 
-@pytest.fixture(params=["sqlite", "redis"])
+@pytest.fixture(params=["sqlite", "redis", "redis_cluster"])
 def settings(request, tmp_path):
-    redis = request.getfixturevalue("redis_url") if request.param == "redis" else None
+    redis = None if request.param == "sqlite" else request.getfixturevalue(f"{request.param}_url")
     return Settings(data=str(tmp_path), redis=redis, redis_prefix=uuid.uuid4().hex)
 
 
@@ -103,6 +103,27 @@ def test_a_snapshot_trims_the_feed_up_to_the_one_before(store):
     assert store.snapshot() == (late, body)
     assert [entry.change for entry in store.changes(START, 10)] == [b"3", b"4", b"5"]
     assert store.backlog() == (1, len(body))
+
+
+def test_users_are_listed_and_expire_unless_they_changed(store):
+    others = [i.to_bytes(16, "little") for i in range(4500)]
+    store.commit([A, B, *others], [record(1, b"old")] * 4502, None)
+    assert {user for some in store.users() for user in some} == {A, B, *others}
+    users = [A, B, others[0]]
+    store.start_counters(users)
+    store.commit([others[0]], [record(2, b"back")], None)
+    assert store.expire(users, [record(2), record(2, b"tombstone"), record(2)]) == 2
+    assert store.read(users, users)[:2] == ([None, record(2, b"tombstone"), record(2, b"back")], [0, 0, 1])
+
+
+def test_a_record_that_expired_and_regrew_has_changed(store):
+    first, second = 5 * LIFE_VERSIONS, (2**20 - 1) * LIFE_VERSIONS
+    assert store.commit([A], [record(first + 1)], None)
+    assert store.expire([A], [record(first + 2)]) == 1
+    assert not store.commit([A], [record(first + 2)], None)
+    assert store.commit([A], [record(second + 1)], None)
+    assert not store.commit([A], [record(first + 2)], None)
+    assert store.commit([A], [record(second + 2)], None)
 
 
 def test_clearing_leaves_an_empty_store(store):

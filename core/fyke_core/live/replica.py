@@ -187,6 +187,7 @@ class Replica:
 
 def compact_feed(store: Store, settings: Settings, force: bool = False) -> None:
     """Fold the feed into a new snapshot once it outweighs the old one, which keeps the cost per change constant."""
+    store.finish_abandoned()
     gained, snapshot_size = store.backlog()
     if gained > max(MIN_BACKLOG_BYTES, snapshot_size) or (force and gained):
         live = Replica(store, settings).catch_up()

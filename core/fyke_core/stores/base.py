@@ -10,12 +10,14 @@ Position = bytes
 """A place in the change feed: `<number>:<random>`. The random half tells a feed from one that was lost and regrown."""
 
 START: Position = b"0:"
+LIFE_VERSIONS = 1 << 32
+USERS_PER_SCAN = 2000
 
 
 class Reading(NamedTuple):
     records: list[bytes | None]
     counters: list[int]  # of the users in `counting`
-    head: Position  # of the feed, no older than the records
+    head: Position  # of the feed: it covers every commit that had returned
 
 
 class FeedEntry(NamedTuple):
@@ -37,6 +39,17 @@ def position_suffix() -> bytes:
     return b":" + secrets.token_hex(6).encode()
 
 
+def unborn_version() -> int:
+    """The version to give a missing record. It is random, so that one that was dropped and regrew shows as changed."""
+    return secrets.randbits(20) * LIFE_VERSIONS  # Lua's numbers have 53 bits
+
+
+def follows(held: bytes | None, record: bytes) -> bool:
+    """Whether a record's version, which is its first 8 bytes, is one more than the held one's or an unborn one."""
+    version = int.from_bytes(record[:8], "little")
+    return int.from_bytes(held[:8], "little") + 1 == version if held else version % LIFE_VERSIONS == 1
+
+
 class Store(ABC):
     """User records by digest, a retrieval counter per user, and a feed of changes with its snapshot.
 
@@ -53,9 +66,17 @@ class Store(ABC):
 
     @abstractmethod
     def commit(self, users: Sequence[bytes], records: Sequence[bytes], change: bytes | None) -> bool:
-        """Write the records and append the change, or do neither if a record changed since it was read.
+        """Write the records and append the change, or do neither unless each record `follows` the one it replaces."""
 
-        A record's first 8 bytes are its version: one more than that of the record it replaces, starting at 1.
+    @abstractmethod
+    def users(self) -> Iterator[list[bytes]]:
+        """Those who have records, some at a time. One may come twice."""
+
+    @abstractmethod
+    def expire(self, users: Sequence[bytes], remains: Sequence[bytes]) -> int:
+        """For each record that its `remains` follow: replace it, and drop the counter. Returns how many those were.
+
+        Remains that are just a version remove the record.
         """
 
     @abstractmethod
@@ -79,6 +100,9 @@ class Store(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def finish_abandoned(self) -> None:  # noqa: B027
+        """Where a commit takes several steps: finish or undo those whose writers have died. To be called regularly."""
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -2,16 +2,22 @@
 
 import re
 import secrets
-from collections.abc import Sequence
-from typing import Any
-from urllib.parse import urlsplit
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-import redis
-from redis.backoff import NoBackoff
-from redis.retry import Retry
-
-from fyke_core.errors import BadInput, Unavailable
-from fyke_core.stores.base import START, FeedEntry, Position, Reading, Snapshot, Store, number_of, position_suffix
+from fyke_core.stores.base import (
+    LIFE_VERSIONS,
+    START,
+    USERS_PER_SCAN,
+    FeedEntry,
+    Position,
+    Reading,
+    Snapshot,
+    Store,
+    number_of,
+    position_suffix,
+)
+from fyke_core.stores.links import Command, Link
 
 SNAPSHOT_PIECE_BYTES = 4 << 20  # moved one at a time, so that other clients never wait long
 
@@ -26,21 +32,54 @@ end
 return reply
 """
 
-# KEYS: head, feed, backlog, then records. ARGV: position suffix, change, the first position, then records.
-_COMMIT = """
-for i = 4, #KEYS do
-  local held = redis.call('GETRANGE', KEYS[i], 0, 7)
-  if (#held == 8 and struct.unpack('<i8', held) or 0) + 1 ~= struct.unpack('<i8', ARGV[i]) then return 0 end
+_START_COUNTERS = """
+local counts = {}
+for i, key in ipairs(KEYS) do counts[i] = redis.call('INCRBY', key, 0) end
+return counts
+"""
+
+# As `base.follows`.
+FOLLOWS = f"""
+local function follows(key, record)
+  local held, version = redis.call('GETRANGE', key, 0, 7), struct.unpack('<i8', record)
+  if #held < 8 then return version % {LIFE_VERSIONS} == 1 end
+  return struct.unpack('<i8', held) + 1 == version
 end
+"""
+
+# KEYS: head, feed, backlog. ARGV: position suffix, change, the first position.
+APPEND = """
 if #ARGV[2] > 0 then
-  local follows = redis.call('GET', KEYS[1]) or ARGV[3]
-  local number = string.format('%d', string.match(follows, '%d+') + 1)
-  redis.call('XADD', KEYS[2], number .. '-0', 'follows', follows, 'position', number .. ARGV[1], 'change', ARGV[2])
+  local last = redis.call('GET', KEYS[1]) or ARGV[3]
+  local number = string.format('%d', string.match(last, '%d+') + 1)
+  redis.call('XADD', KEYS[2], number .. '-0', 'follows', last, 'position', number .. ARGV[1], 'change', ARGV[2])
   redis.call('SET', KEYS[1], number .. ARGV[1])
   redis.call('INCRBY', KEYS[3], #ARGV[2])
 end
+"""
+
+# KEYS and ARGV: those of APPEND, then the records'.
+_COMMIT = f"""{FOLLOWS}
+for i = 4, #KEYS do
+  if not follows(KEYS[i], ARGV[i]) then return 0 end
+end
+{APPEND}
 for i = 4, #KEYS do redis.call('SET', KEYS[i], ARGV[i]) end
 return 1
+"""
+
+# KEYS: a cluster's locks, then each record and its counter. ARGV: what remains of the records.
+_EXPIRE = f"""{FOLLOWS}
+local expired = 0
+for i, remains in ipairs(ARGV) do
+  local key = KEYS[2 * i]
+  if follows(key, remains) and redis.call('HEXISTS', KEYS[1], key) == 0 then
+    redis.call('UNLINK', key, KEYS[2 * i + 1])
+    if #remains > 8 then redis.call('SET', key, remains) end
+    expired = expired + 1
+  end
+end
+return expired
 """
 
 # KEYS: draft, snapshot, feed, backlog, head. A snapshot is a list: its position, its size, then its pieces.
@@ -56,55 +95,75 @@ redis.call('SET', KEYS[4], 0)
 
 
 class RedisStore(Store):
-    def __init__(self, url: str, prefix: str, timeout: float) -> None:
-        # Callers retry from a fresh read; the client's own retries would count a retrieval twice.
-        patience = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 0)}
-        try:
-            self._pool = redis.ConnectionPool.from_url(url, protocol=2, **patience)
-        except ValueError as error:
-            raise BadInput(f"the Redis address is not a URL such as redis://localhost:6379: {error}") from None
-        self._address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path  # without the password
-        self._idle: list[redis.Connection] = []  # the pool's own check-out costs as much as a command
-        self._prefix = prefix.encode() + b":"
-        self._records, self._counters = self._prefix + b"u:", self._prefix + b"c:"
-        self._head, self._feed = self._prefix + b"head", self._prefix + b"feed"
-        self._backlog, self._snapshot = self._prefix + b"backlog", self._prefix + b"snapshot"
+    """Users fall into the link's shards, and the feed is in the first. `read` and `commit` here assume just one."""
 
-    def call(self, *command: Any) -> Any:
-        """One command and its raw reply."""
-        try:
-            connection = self._idle.pop()
-        except IndexError:
-            connection = self._pool.connection_class(**self._pool.connection_kwargs)
-        try:
-            connection.send_command(*command)
-            return connection.read_response()
-        except redis.RedisError as error:
-            # After a restart the other idle connections are dead too.
-            self.close()
-            raise Unavailable(f"Redis at {self._address} can't be used: {error}") from None
-        finally:
-            self._idle.append(connection)
+    def __init__(self, link: Link, prefix: str) -> None:
+        self.link, self.call, self._prefix = link, link.call, prefix.encode() + b":"
+        self.homes = [self._prefix + tag for tag in link.tags]  # by shard: how its keys start
+        self._records, self._counters, self._locks = (
+            [home + name for home in self.homes] for name in (b"u:", b"c:", b"locks")
+        )
+        self._head, self._feed, self._backlog, self._snapshot = (
+            self.homes[0] + name for name in (b"head", b"feed", b"backlog", b"snapshot")
+        )
+
+    def _by_shard(self, users: Sequence[bytes]) -> dict[int, list[int]]:
+        """The positions of each shard's users."""
+        shares, shards = defaultdict(list), len(self.homes)
+        for position, user in enumerate(users):
+            shares[user[0] % shards].append(position)
+        return shares
 
     def read(self, users: Sequence[bytes], counting: Sequence[bytes] = ()) -> Reading:
-        keys = [self._head, *[self._records + user for user in users]]
+        records, counters = self._records[0], self._counters[0]
+        keys = [self._head, *[records + user for user in users]]
         if counting:
-            keys += [self._counters + user for user in counting]
+            keys += [counters + user for user in counting]
             reply = self.call("EVAL", _READ, len(keys), *keys, len(users))
-        else:
+        elif users:
             reply = self.call("MGET", *keys)
+        else:  # with a second key, so that every node of a cluster says that it is one
+            reply = self.call("MGET", self._head, self._backlog)[:1]
         end = len(users) + 1
         return Reading(reply[1:end], [count or 0 for count in reply[end:]], reply[0] or START)
 
     def start_counters(self, users: Sequence[bytes]) -> list[int]:
-        script = (
-            "local counts = {} for i, key in ipairs(KEYS) do counts[i] = redis.call('INCRBY', key, 0) end return counts"
-        )
-        return self.call("EVAL", script, len(users), *[self._counters + user for user in users])
+        shares, counts = self._by_shard(users), [0] * len(users)
+        commands = [
+            (shard, ("EVAL", _START_COUNTERS, len(share), *[self._counters[shard] + users[i] for i in share]))
+            for shard, share in shares.items()
+        ]
+        for share, reply in zip(shares.values(), self.link.run(commands), strict=True):
+            for position, count in zip(share, reply, strict=True):
+                counts[position] = count
+        return counts
 
     def commit(self, users: Sequence[bytes], records: Sequence[bytes], change: bytes | None) -> bool:
-        keys = [self._head, self._feed, self._backlog, *[self._records + user for user in users]]
+        start = self._records[0]
+        keys = [self._head, self._feed, self._backlog, *[start + user for user in users]]
         return bool(self.call("EVAL", _COMMIT, len(keys), *keys, position_suffix(), change or b"", START, *records))
+
+    def users(self) -> Iterator[list[bytes]]:
+        return self._scan(b"")
+
+    def _scan(self, ending: bytes) -> Iterator[list[bytes]]:
+        """The users whose record's key exists with this pattern after it."""
+        tag = b"{[0-9]*}:" if len(self.homes) > 1 else b""
+        pattern = re.sub(rb"[][*?\\]", rb"\\\g<0>", self._prefix) + tag + b"u:" + b"?" * 16 + ending
+        for server in self.link.primaries():
+            cursor = None
+            while cursor != b"0":
+                cursor, keys = server.call("SCAN", cursor or 0, "MATCH", pattern, "COUNT", USERS_PER_SCAN)
+                if keys:
+                    yield [key[len(self._prefix) :].partition(b"u:")[2][:16] for key in keys]
+
+    def expire(self, users: Sequence[bytes], remains: Sequence[bytes]) -> int:
+        commands: list[tuple[int, Command]] = []
+        for shard, share in self._by_shard(users).items():
+            keys = [kind[shard] + users[i] for i in share for kind in (self._records, self._counters)]
+            values = [remains[i] for i in share]
+            commands.append((shard, ("EVAL", _EXPIRE, 1 + len(keys), self._locks[shard], *keys, *values)))
+        return sum(self.link.run(commands))
 
     def changes(self, after: Position, limit: int) -> list[FeedEntry]:
         entries = self.call("XRANGE", self._feed, number_of(after) + 1, "+", "COUNT", limit)
@@ -131,13 +190,11 @@ class RedisStore(Store):
     def clear(self) -> None:
         # The feed goes first: a record written meanwhile is then either dropped, or matched by an entry in the new one.
         self.call("UNLINK", self._head, self._feed, self._backlog, self._snapshot)
-        pattern, cursor = re.sub(rb"[][*?\\]", rb"\\\g<0>", self._records) + b"?" * 16, None
-        while cursor != b"0":
-            cursor, keys = self.call("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 5000)
-            if keys:
-                self.call("UNLINK", *keys)
+        self._clear_records()
+
+    def _clear_records(self) -> None:
+        for users in self.users():
+            self.call("UNLINK", *[self._records[0] + user for user in users])
 
     def close(self) -> None:
-        idle, self._idle = self._idle, []
-        for connection in idle:
-            connection.disconnect()
+        self.link.close()

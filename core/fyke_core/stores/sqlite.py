@@ -8,7 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from fyke_core.errors import Damaged, Unavailable
-from fyke_core.stores.base import START, FeedEntry, Position, Reading, Snapshot, Store, number_of, position_suffix
+from fyke_core.stores.base import (
+    START,
+    USERS_PER_SCAN,
+    FeedEntry,
+    Position,
+    Reading,
+    Snapshot,
+    Store,
+    follows,
+    number_of,
+    position_suffix,
+)
 
 FORMAT = 1
 SNAPSHOT_PIECE_BYTES = 256 << 20  # SQLite refuses values over 1 GB
@@ -116,17 +127,31 @@ class SqliteStore(Store):
 
     def commit(self, users: Sequence[bytes], records: Sequence[bytes], change: bytes | None) -> bool:
         with self._state.transaction():
-            for held, record in zip(self._column("substr(record, 1, 8)", users), records, strict=True):
-                if int.from_bytes(held or b"", "little") + 1 != int.from_bytes(record[:8], "little"):
-                    return False
+            if not all(map(follows, self._column("substr(record, 1, 8)", users), records)):
+                return False
             upsert = "INSERT INTO records VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record"
             self._state.run(upsert, zip(users, records, strict=True), many=True)
             if change:
-                follows = self._head()
-                number = number_of(follows) + 1
+                last = self._head()
+                number = number_of(last) + 1
                 position = b"%d%s" % (number, position_suffix())
-                self._state.run("INSERT INTO feed VALUES (?, ?, ?, ?)", (number, follows, position, change))
+                self._state.run("INSERT INTO feed VALUES (?, ?, ?, ?)", (number, last, position, change))
         return True
+
+    def users(self) -> Iterator[list[bytes]]:
+        statement, users = "SELECT user FROM records WHERE user > ? ORDER BY user LIMIT ?", [b""]
+        while users := [user for (user,) in self._state.run(statement, (users[-1], USERS_PER_SCAN))]:
+            yield users
+
+    def expire(self, users: Sequence[bytes], remains: Sequence[bytes]) -> int:
+        # The counters' transaction ends first, so that a writer who finds a record gone finds its counter gone too.
+        with self._state.transaction(), self._counters.transaction():
+            found = zip(self._column("substr(record, 1, 8)", users), users, remains, strict=True)
+            idle = [(user, rest) for held, user, rest in found if follows(held, rest)]
+            self._counters.run("DELETE FROM counters WHERE user = ?", [(user,) for user, _ in idle], many=True)
+            self._state.run("DELETE FROM records WHERE user = ?", [(user,) for user, _ in idle], many=True)
+            self._state.run("INSERT INTO records VALUES (?, ?)", [row for row in idle if len(row[1]) > 8], many=True)
+        return len(idle)
 
     def changes(self, after: Position, limit: int) -> list[FeedEntry]:
         statement = "SELECT follows, position, change FROM feed WHERE number > ? ORDER BY number LIMIT ?"

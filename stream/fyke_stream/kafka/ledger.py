@@ -1,10 +1,14 @@
-"""Redis's own account of how far into Kafka its state goes. It is lost along with the state, which shows the loss."""
+"""Redis's own account of how far into Kafka its state goes. It is lost along with the state, which shows the loss.
+
+A cluster's nodes can be lost one at a time, so each shard keeps an account of its own.
+"""
 
 import secrets
+from typing import Any
 
 from fyke_core.errors import BadInput
 from fyke_core.settings import Settings
-from fyke_core.stores.redis import RedisStore
+from fyke_core.stores import open_redis
 from fyke_stream.kafka.brokers import Offsets
 from fyke_stream.kafka.sink import UNREAD
 
@@ -20,33 +24,58 @@ for i = 2, #ARGV, 3 do
   if held ~= ARGV[i + 2] then redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 2]) end
 end
 """
-_CLOSE = "if redis.call('HGET', KEYS[1], 'token') == ARGV[1] then redis.call('DEL', KEYS[1]) end"
+_LOSE = "redis.call('HSET', KEYS[2], ARGV[1], ARGV[2], 'token', ARGV[3])"
+_CLOSE = "if redis.call('HGET', KEYS[2], 'token') == ARGV[1] then redis.call('DEL', KEYS[2]) end"
 
 
 class Ledger:
     def __init__(self, settings: Settings, timeout: float) -> None:
         if not settings.redis:
             raise BadInput("with --kafka, state lives in Redis: give --redis URL too")
-        self.store = RedisStore(settings.redis, settings.redis_prefix, timeout)
-        self._topic, group = settings.stream.events_topic, settings.stream.group_id("state")
-        self._offsets, self._gaps = (f"{settings.redis_prefix}:{name}:{group}" for name in ("offsets", "gaps"))
+        self.store = open_redis(settings.redis, settings.redis_prefix, timeout)
+        self._topic, group = settings.stream.events_topic, settings.stream.group_id("state").encode()
+        self._keys = [(home + b"offsets:" + group, home + b"gaps:" + group) for home in self.store.homes]
 
     def note(self, starts: Offsets, ends: Offsets) -> None:
         """Record that these ranges were applied. Where Redis had got less far than a start, that opens a gap."""
         ranges = [value for key, end in ends.items() for value in (f"{key[0]}:{key[1]}", starts[key], end)]
-        self.store.call("EVAL", _NOTE, 2, self._offsets, self._gaps, secrets.token_hex(8), *ranges)
+        self._in_each_shard(_NOTE, secrets.token_hex(8), *[str(value).encode() for value in ranges])
 
     def lose_everything(self) -> None:
-        self.store.call("HSET", self._gaps, f"{self._topic}:0", UNREAD, "token", secrets.token_hex(8))
+        self._in_each_shard(_LOSE, f"{self._topic}:0", UNREAD, secrets.token_hex(8))
 
     def gaps(self) -> tuple[Offsets, bytes]:
         """Where the missing records begin, or UNREAD if Redis knew nothing; and the token that closes these gaps."""
-        reply = self.store.call("HGETALL", self._gaps)
-        fields = dict(zip(reply[::2], reply[1::2], strict=True))
-        token = fields.pop(b"token", b"")
-        partitions = {name: name.decode().split(":") for name in fields}
-        return {(topic, int(number)): int(fields[name]) for name, (topic, number) in partitions.items()}, token
+        gaps: Offsets = {}
+        shards = self._gaps_by_shard()
+        for some, _ in shards:
+            gaps |= {partition: min(start, gaps.get(partition, start)) for partition, start in some.items()}
+        return gaps, b",".join(token for _, token in shards)
+
+    def begin_restore(self) -> bool:
+        """Returns whether the change feed lacks the gaps' events too. If not, they mustn't be counted again."""
+        feed_gaps, _ = self._gaps_by_shard()[0]
+        is_feed_gone = any(topic == self._topic and start == UNREAD for (topic, _), start in feed_gaps.items())
+        if is_feed_gone and len(self._keys) > 1:
+            self.store.clear()  # an event that a surviving record holds would never reach the new feed
+        return bool(feed_gaps)
 
     def close_gaps(self, token: bytes) -> None:
         """Unless more was lost since `token` was read."""
-        self.store.call("EVAL", _CLOSE, 1, self._gaps, token)
+        tokens = enumerate(token.split(b","))
+        self.store.link.run([(shard, ("EVAL", _CLOSE, 2, *self._keys[shard], own)) for shard, own in tokens if own])
+
+    def _in_each_shard(self, script: str, *arguments: Any) -> None:
+        commands = [(shard, ("EVAL", script, 2, *keys, *arguments)) for shard, keys in enumerate(self._keys)]
+        self.store.link.run(commands, replicated=True)
+
+    def _gaps_by_shard(self) -> list[tuple[Offsets, bytes]]:
+        commands = [(shard, ("HGETALL", gaps)) for shard, (_, gaps) in enumerate(self._keys)]
+        return [_gaps_of(reply) for reply in self.store.link.run(commands)]
+
+
+def _gaps_of(reply: list[bytes]) -> tuple[Offsets, bytes]:
+    fields = dict(zip(reply[::2], reply[1::2], strict=True))
+    token = fields.pop(b"token", b"")
+    partitions = {name: name.decode().split(":") for name in fields}
+    return {(topic, int(number)): int(fields[name]) for name, (topic, number) in partitions.items()}, token
