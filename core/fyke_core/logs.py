@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 
+REPEAT_SECONDS = 10
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*:)\S*(?=@)|([?&]password=)[^&\s]*")
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
@@ -41,11 +42,28 @@ class _Formatter(logging.Formatter):
         return json.dumps(line)
 
 
+class _Repeats(logging.Filter):
+    """Thins out the Kafka clients' messages. While a broker is away, they repeat one hundreds of times a second."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._told: dict[tuple[str, int], float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.name.startswith(("kafka", "aiokafka")):
+            place = record.pathname, record.lineno
+            if record.created < self._told.get(place, 0) + REPEAT_SECONDS:
+                return False
+            self._told[place] = record.created
+        return True
+
+
 def configure_logging(secrets: Iterable[str | None] = ()) -> None:
     """Send Fyke's messages, and libraries' warnings, to standard error. A record's `extra` becomes JSON fields."""
     handler = logging.StreamHandler()
     longest_first = sorted(filter(None, secrets), key=len, reverse=True)  # one may contain another
     handler.setFormatter(_Formatter(longest_first, as_json=not sys.stderr.isatty()))
+    handler.addFilter(_Repeats())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("fyke").setLevel(logging.INFO)
     logging.captureWarnings(True)

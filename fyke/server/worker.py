@@ -18,7 +18,6 @@ import uvicorn
 from fyke.intake import Intake
 from fyke.server.ports import Ports
 from fyke.server.rehearsal import Rehearsal, rehearse_on_real_items
-from fyke_core.live.replica import Replica
 from fyke_core.settings import Settings
 from fyke_core.shelf import Follower, Shelf
 from fyke_core.stores import open_store
@@ -31,7 +30,7 @@ from fyke_serving.model import Model
 from fyke_serving.recaller import Recaller
 from fyke_serving.service.access import Access
 from fyke_serving.service.metrics import Metrics
-from fyke_serving.service.reader import Reader
+from fyke_serving.service.reader import Audit, Reader
 from fyke_serving.service.service import DRAIN_SECONDS, Service
 
 logger = logging.getLogger("fyke.serve")
@@ -49,7 +48,7 @@ class Worker:
         self._intake = Intake(patient_store, settings)
         self._models = Follower(Shelf(settings.data), lambda bundle: rehearsal.of(Model.of(settings, bundle)))
         self._recaller = Recaller(open_store(settings, settings.serve.store_seconds), settings, self._models.refresh())
-        reader = Reader(self._recaller, lambda: Replica(patient_store, settings).catch_up())
+        reader = Reader(self._recaller, patient_store, _audit_of(settings))
         self._service = Service(settings, reader, self._intake, shared)
         self._metrics = Metrics(self._service, self._recaller, self._models, shared)
         self._timeline = Timeline(self._metrics)
@@ -105,6 +104,14 @@ class Worker:
                     self._intake.learners.refresh()  # loads torch now, so that a click needn't
             except OSError as error:
                 logger.error("can't look for a new bundle: %s", error)
+
+
+def _audit_of(settings: Settings) -> Audit | None:
+    if not settings.redis:
+        return None
+    from fyke_stream.kafka.audit import LedgerAudit  # the Kafka client is slow to load
+
+    return LedgerAudit(settings, settings.serve.store_seconds)
 
 
 async def _serve_http(app: App, listener: socket.socket, on_listening: Callable[[], None]) -> None:

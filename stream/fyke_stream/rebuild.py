@@ -17,7 +17,7 @@ from fyke_core.stores.sqlite import SqliteStore
 from fyke_stream import journal
 from fyke_stream.apply import Applier
 from fyke_stream.bulk import apply_log
-from fyke_stream.kafka.brokers import brokers_of, within
+from fyke_stream.kafka.brokers import brokers_of, by_identity, within
 from fyke_stream.kafka.decoding import Decoder
 from fyke_stream.kafka.ledger import Ledger
 from fyke_stream.kafka.reading import read_range
@@ -36,12 +36,13 @@ def rebuild(settings: Settings, progress: Progress = lambda events: None) -> Non
     if has_journal or is_embedded:
         with closing(SqliteStore(data)) as embedded:
             if is_embedded:
-                embedded.clear()  # first, so that whatever it drops is in the journal or the log by then
-            journal.move_to_log(embedded, settings.data)
-            if is_embedded:
-                apply_log(Applier(embedded, settings), Log(data), progress)
+                with embedded.transaction():  # readers see the old state until it ends, and so does a crash
+                    journal.move_to_log(embedded, settings.data)
+                    embedded.clear()
+                    apply_log(Applier(embedded, settings), Log(data), progress)
                 compact_feed(embedded, settings)
                 return
+            journal.move_to_log(embedded, settings.data)
     ledger = Ledger(settings, timeout=30)
     with closing(ledger.store), _turn(data):
         with brokers_of(settings) as brokers:
@@ -73,18 +74,23 @@ def _turn(data: Path) -> Iterator[None]:
 
 
 def _fill_gaps(settings: Settings, ledger: Ledger, progress: Progress) -> None:
-    gaps, token = ledger.gaps()
-    writes_feed = ledger.begin_restore()
     with brokers_of(settings) as brokers:
+        identities = brokers.identities(settings.stream.sources)
         # Read before the log is, so that the log holds all that comes before these offsets.
         archived = brokers.committed(settings.stream.group_id("archive"))
-        firsts, ends = brokers.extent(settings.stream.sources)
+        firsts, ends = brokers.extent(identities)
+    ledger.widen_gaps(by_identity(ends, identities))
+    gaps, token = ledger.gaps()
     applier, decoder = Applier(ledger.store, settings), Decoder(settings)
-    applier.writes_feed = writes_feed
-    starts = ends | {partition: start for partition, start in gaps.items() if partition in ends}
-    if starts != within(starts, firsts, ends):  # Kafka no longer has it all
+    applier.writes_feed = ledger.begin_restore()
+    keys = {(topic, number): (identities[topic], number) for topic, number in ends}
+    if not applier.writes_feed:  # what the feed has yet to get is left to the workers
+        counted = ledger.reached()[0]
+        ends = {partition: min(end, counted.get(keys[partition], end)) for partition, end in ends.items()}
+    starts = {partition: gaps.get(keys[partition], end) for partition, end in ends.items()}
+    if gaps.keys() - keys.values() or starts != within(starts, firsts, ends):  # Kafka no longer has it all
         apply_log(applier, Log(settings.data), progress)
-        starts = archived
+        starts = {partition: min(start, ends.get(partition, start)) for partition, start in archived.items()}
     for records in read_range(settings, within(starts, firsts, ends), ends):
         events = decoder.decode(records)[0]
         applier.apply(events)

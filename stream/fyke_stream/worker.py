@@ -29,7 +29,7 @@ from fyke_stream.apply import Applier
 from fyke_stream.compactor import Compactor
 from fyke_stream.kafka import metrics
 from fyke_stream.kafka.archiver import Archiver
-from fyke_stream.kafka.brokers import brokers_of
+from fyke_stream.kafka.brokers import Identities, brokers_of, by_identity
 from fyke_stream.kafka.dead_letters import DeadLetterWriter
 from fyke_stream.kafka.decoding import Decoder
 from fyke_stream.kafka.driver import FetchConsumer
@@ -43,6 +43,7 @@ logger = logging.getLogger("fyke.stream")
 REDIS_SECONDS = 5
 STOP_SECONDS = 15
 LONGEST_PAUSE = 2.0  # seconds between retries
+TOPIC_CHECK_SECONDS = 2
 
 
 class _ConsumerOnly(BootStrategy):
@@ -54,7 +55,9 @@ class SinkApp(faust.App):
 
     BootStrategy = _ConsumerOnly
 
-    def __init__(self, settings: Settings, role: Literal["state", "archive"], sink: Sink) -> None:
+    def __init__(
+        self, settings: Settings, role: Literal["state", "archive"], sink: Sink, identities: Identities
+    ) -> None:
         super().__init__(
             settings.stream.group_id(role),
             value_serializer="raw",
@@ -63,7 +66,7 @@ class SinkApp(faust.App):
             topic_allow_declare=False,
             web_enabled=False,
         )
-        self.settings, self.role, self.sink = settings, role, sink
+        self.settings, self.role, self.sink, self.identities = settings, role, sink, identities
         self.agent(self.topic(*settings.stream.sources), name=role, concurrency=1)(self._feed)
 
     async def _feed(self, stream: Any) -> None:
@@ -100,9 +103,10 @@ def run(settings: Settings) -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # for torch: a worker is one core's worth, and batches are small
     sys.setswitchinterval(0.0005)  # a batch gives up the GIL many times, and would wait 5 ms for each behind a chore
     decoder, ledger = Decoder(settings), Ledger(settings, REDIS_SECONDS)
-    ledger.gaps()
+    ledger.refuse_eviction()
     with brokers_of(settings) as brokers:
-        skipped = brokers.prepare()
+        skipped, identities = brokers.prepare(), brokers.identities(settings.stream.sources)
+    skipped = by_identity(skipped, identities)
     ledger.note(dict.fromkeys(skipped, UNREAD), skipped)
     _serve_metrics(settings.stream.metrics_port)
     configure_logging([settings.stream.security.password])  # only now, so that a failure above is one message
@@ -114,16 +118,23 @@ def run(settings: Settings) -> None:
     def follow_bundles() -> None:
         applier.learner = learners.refresh()
 
+    def follow_topics() -> None:
+        with brokers_of(settings) as brokers:
+            while True:
+                identities.update(brokers.identities(settings.stream.sources))
+                time.sleep(TOPIC_CHECK_SECONDS)
+
     compactor = Compactor(settings)
     compactor.keep_running()
     follow_bundles()
     _warm_up(settings, applier)
     _repeat(follow_bundles, seconds=1)
+    _repeat(follow_topics, TOPIC_CHECK_SECONDS)
     _repeat(lambda: metrics.RESTORES.inc(restore_if_lost(settings, ledger)), seconds=1)
     _repeat(compactor.keep_running, seconds=10)
     with closing(DeadLetterWriter(settings)) as letters:
         state, archiver = StateSink(applier, decoder, letters, ledger), Archiver(Log(settings.data), decoder)
-        uvloop.run(_work(settings, state, archiver))
+        uvloop.run(_work(settings, state, archiver, identities))
 
 
 def _serve_metrics(port: int | None) -> None:
@@ -157,8 +168,8 @@ def _repeat(chore: Callable[[], object], seconds: float) -> None:
     threading.Thread(target=loop, daemon=True).start()
 
 
-async def _work(settings: Settings, state: Sink, archiver: Sink) -> None:
-    apps = [SinkApp(settings, "state", state), SinkApp(settings, "archive", archiver)]
+async def _work(settings: Settings, state: Sink, archiver: Sink, identities: Identities) -> None:
+    apps = [SinkApp(settings, "state", state, identities), SinkApp(settings, "archive", archiver, identities)]
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)

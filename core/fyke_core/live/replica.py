@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import xxhash
 
-from fyke_core.errors import Damaged
+from fyke_core.errors import Damaged, Unavailable
 from fyke_core.kernels import kernel
 from fyke_core.keytable import find_row
 from fyke_core.live import catalogue, columns
@@ -148,19 +148,27 @@ def _first(counts: _Counts, size: int) -> _Counts:
     return counts[0][:size], counts[1][:size], counts[2][:size], counts[3][:size]
 
 
+class FeedGap(Unavailable):
+    """The feed doesn't continue from where a replica stands, and the replica may not load the snapshot."""
+
+
 class Replica:
     """Follows a store. One thread at a time may use it."""
 
     def __init__(self, store: Store, settings: Settings, watcher: Callable[[Change], None] | None = None) -> None:
         self._store, self._settings, self._watcher = store, settings, watcher
         self.live = Live(settings)
+        self.resyncs = True  # or else a gap raises FeedGap, for an owner who can't wait for a snapshot
 
     def catch_up(self, head: Position | None = None) -> Live:
         """The state as of `head`, or later. After a gap in the feed, that is a new object."""
         head = head or self._store.read(()).head
         if head == self.live.position:
             return self.live
-        if self.live.position == START or not self._follow(self.live, head):
+        if not self.resyncs:
+            if not self._follow(self.live, head):
+                raise FeedGap("the catalogue and trends are being loaded again")
+        elif self.live.position == START or not self._follow(self.live, head):
             for _ in range(3):  # the feed can be trimmed between reading the snapshot and following it
                 snapshot = self._store.snapshot()
                 live = Live.decode(snapshot.body, self._settings) if snapshot else Live(self._settings)
@@ -169,6 +177,14 @@ class Replica:
                     return live
             raise Damaged("the change feed has a gap after its snapshot; `fyke rebuild` restores it")
         return self.live
+
+    def is_ahead_of(self, store: Store) -> bool:
+        """Whether the store has lost changes that this replica has, as far as its trimmed feed can show."""
+        position, head = self.live.position, store.read(()).head
+        if number_of(head) <= number_of(position):
+            return head != position
+        follows = [entry.follows for entry in store.changes(position, 1)]
+        return any(number_of(other) == number_of(position) and other != position for other in follows)
 
     def _follow(self, live: Live, head: Position) -> bool:
         """Apply the feed up to `head`. False if it doesn't continue from where `live` stands."""

@@ -21,13 +21,16 @@ from fyke_core.stores.links import Command, Link
 
 SNAPSHOT_PIECE_BYTES = 4 << 20  # moved one at a time, so that other clients never wait long
 
-# KEYS: head, ARGV[1] records, then counters.
+# KEYS: head, ARGV[1] records, then counters. A Redis that is out of memory refuses to count, and still answers.
 _READ = """
 local records = tonumber(ARGV[1]) + 1
 local reply = {}
 for i = 1, #KEYS do
   reply[i] = redis.call('GET', KEYS[i])
-  if i > records and reply[i] then reply[i] = redis.call('INCR', KEYS[i]) end
+  if i > records and reply[i] then
+    reply[i] = reply[i] + 1
+    redis.pcall('INCR', KEYS[i])
+  end
 end
 return reply
 """

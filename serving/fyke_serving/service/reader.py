@@ -5,11 +5,12 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from fyke_core.api import ListRequest, Result
 from fyke_core.errors import BadInput, FykeError, Unavailable
-from fyke_core.live.replica import Live
+from fyke_core.live.replica import FeedGap, Live, Replica
+from fyke_core.stores.base import Position, Store
 from fyke_serving.recaller import Recaller
 
 logger = logging.getLogger("fyke.serve")
@@ -22,15 +23,27 @@ STALE_SECONDS = 5
 _Asked = tuple[ListRequest, bool, asyncio.Future[Result]]
 
 
+class Audit(Protocol):
+    """Knows whether the store holds all that was applied to it."""
+
+    def doubt(self, is_lost: bool) -> None:
+        """The feed is new to the caller, who may have seen it lose changes."""
+
+    def check(self) -> None:
+        """Raises Unavailable unless the state can be trusted."""
+
+
 class Reader:
     """Only the loop's thread uses the recaller. A dead store holds it up once, for the store's short time-out."""
 
-    def __init__(self, recaller: Recaller, load_live: Callable[[], Live]) -> None:
-        """`load_live` reads the shared state afresh, with patience enough for any size."""
-        self._recaller, self._load_live = recaller, load_live
+    def __init__(self, recaller: Recaller, patient_store: Store, audit: Audit | None) -> None:
+        """`patient_store` has a time-out long enough for shared state of any size."""
+        self._recaller, self._patient_store, self._audit = recaller, patient_store, audit
+        recaller.replica.resyncs = False
         self._waiting: list[_Asked] = []
+        self._held: list[_Asked] | None = None  # those that sit out a gap in the feed, while it is young
         self._thread = ThreadPoolExecutor(1, "fyke-poll")
-        self._must_load = True
+        self._must_load = self._is_doubted = True
         self._current_at = time.monotonic()
         self.outage: str | None = "the state isn't loaded yet"  # why the store is left alone
         self.degraded = 0  # answers given without user state
@@ -59,8 +72,12 @@ class Reader:
         waiting, self._waiting = self._waiting[:REQUESTS_PER_READ], self._waiting[REQUESTS_PER_READ:]
         if self._waiting:
             asyncio.get_running_loop().call_soon(self._answer_waiting)
-        for (request, _, future), answer in zip(waiting, self._answers(waiting), strict=True):
+        for asked, answer in zip(waiting, self._answers(waiting), strict=True):
+            request, _, future = asked
             if isinstance(answer, FykeError) and not isinstance(answer, BadInput):
+                if self._held is not None:
+                    self._held.append(asked)
+                    continue
                 answer = self._fallback(request, answer)
             settle(future, answer)
 
@@ -88,9 +105,20 @@ class Reader:
         return result
 
     def _trip(self, error: Exception) -> None:
+        if isinstance(error, FeedGap):
+            self._must_load = self._is_doubted = True
+            if not self.outage and self._held is None:  # an import can trim the feed, and a small one loads at once
+                self._held = []
+                asyncio.get_running_loop().call_later(self._recaller.settings.serve.store_seconds, self._release)
         if self.outage != str(error):
             logger.error("recall is unavailable: %s", error, exc_info=None if isinstance(error, FykeError) else error)
         self.outage = str(error) or type(error).__name__
+
+    def _release(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            self._waiting[:0] = held
+            self._answer_waiting()
 
     async def keep_current(self) -> None:
         while True:
@@ -104,9 +132,9 @@ class Reader:
         """Follow the feed while no request does, and notice that the store has gone or come back."""
         in_thread, replica = asyncio.get_running_loop().run_in_executor, self._recaller.replica
         try:
-            head = (await in_thread(self._thread, self._recaller.store.read, ())).head
+            head = await in_thread(self._thread, self._checked_head)
             if self._must_load:
-                replica.live = await in_thread(self._thread, self._load_live)
+                replica.live = await in_thread(self._thread, self._loaded)
             if head != replica.live.position:
                 self._must_load = True  # if the feed is too much for the short time-out
                 replica.catch_up()  # not to `head`, which a request may have passed meanwhile
@@ -114,6 +142,22 @@ class Reader:
             self._trip(error)
         else:
             self.outage, self._must_load, self._current_at = None, False, time.monotonic()
+            self._release()
+
+    def _checked_head(self) -> Position:
+        head = self._recaller.store.read(()).head
+        if self._audit:
+            self._audit.check()
+        return head
+
+    def _loaded(self) -> Live:
+        """The shared state afresh, once it can be trusted. No request uses the replica meanwhile."""
+        if self._audit:
+            if self._is_doubted:
+                self._audit.doubt(self._recaller.replica.is_ahead_of(self._patient_store))
+                self._is_doubted = False
+            self._audit.check()
+        return Replica(self._patient_store, self._recaller.settings).catch_up()
 
 
 def settle(future: asyncio.Future, outcome: object) -> None:

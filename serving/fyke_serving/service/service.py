@@ -54,7 +54,7 @@ class Service:
     def why_unready(self) -> str | None:
         """Fit for callers with no key."""
         if self.reader.outage:
-            return "the store can't be read"
+            return "the store can't be read, or is being restored"
         return "the catalogue and trends are stale" if self.reader.staleness > STALE_SECONDS else None
 
     def recall(self, request: ListRequest, for_json: bool = False) -> Awaitable[Result]:

@@ -43,6 +43,9 @@ class Archiver:
         self._offsets |= fetch.advanced()
         return durable
 
+    def forget_offsets(self) -> None:
+        self._offsets = {}
+
     async def settle(self) -> Offsets:
         if self._frames:
             rows = pl.concat(self._frames)

@@ -20,6 +20,9 @@ MAX_RECORD_BYTES = 1_000_000  # with its framing, within the brokers' default li
 Offsets = dict[tuple[str, int], int]
 """By topic and partition, which is what every client's `TopicPartition` is."""
 
+Identities = dict[str, str]
+"""Each topic's name with its ID. One that is deleted and made again gets a new ID, which voids all its old offsets."""
+
 
 def connection(settings: Settings) -> dict[str, Any]:
     """The keywords that reach the brokers, which kafka-python and aiokafka spell alike."""
@@ -102,10 +105,16 @@ class Brokers:
             except TopicAlreadyExistsError:
                 self._admin.wait_for_topics([topic])
 
+    def _described(self, topics: Iterable[str]) -> list[dict[str, Any]]:
+        names = list(set(topics))
+        return [topic for topic in self._admin.describe_topics(names) if topic["partitions"]] if names else []
+
+    def identities(self, topics: Iterable[str]) -> Identities:
+        return {topic["name"]: f"{topic['name']}/{topic.get('topic_id')}" for topic in self._described(topics)}
+
     def extent(self, topics: Iterable[str]) -> tuple[Offsets, Offsets]:
         """Where each partition begins, and where its committed records end. Missing topics have no partitions."""
-        existing = list(set(topics) & set(self._admin.list_topics()))
-        described = self._admin.describe_topics(existing) if existing else []
+        described = self._described(topics)
         partitions = [TopicPartition(t["name"], p["partition_index"]) for t in described for p in t["partitions"]]
         return self._offsets(partitions, OffsetSpec.EARLIEST), self._offsets(partitions, OffsetSpec.LATEST)
 
@@ -118,7 +127,7 @@ class Brokers:
         while True:
             try:
                 found = self._admin.list_group_offsets(group)[group]
-                return {partition: entry.offset for partition, entry in found.items() if entry.offset >= 0}
+                return valid_offsets(found, self.identities(topic for topic, _ in found))
             except KafkaError as error:  # a new cluster elects its coordinators when first asked for one
                 if not error.retriable or time.monotonic() > deadline:
                     raise
@@ -149,6 +158,20 @@ class Brokers:
             if not self.commit(group, new):
                 raise BadInput('stop all stream workers before adding a topic with `start = "latest"`')
         return new
+
+
+def valid_offsets(commits: Mapping[Any, Any], identities: Identities) -> Offsets:
+    """A worker's commit names the topic's identity. Other tools' commits name none, and are taken at their word."""
+    return {
+        partition: entry.offset
+        for partition, entry in commits.items()
+        if entry.offset >= 0 and (not entry.metadata or entry.metadata == identities.get(partition[0]))
+    }
+
+
+def by_identity(offsets: Offsets, identities: Identities) -> Offsets:
+    """As the ledger keeps them."""
+    return {(identities[topic], number): offset for (topic, number), offset in offsets.items() if topic in identities}
 
 
 def within(offsets: Mapping[tuple[str, int], int], firsts: Offsets, ends: Offsets) -> Offsets:

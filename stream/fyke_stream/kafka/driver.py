@@ -5,7 +5,8 @@ This one keeps Faust's group membership, rebalancing and commit timer, and follo
 
 1. One fetch is under way at a time.
 2. Only the offsets that the agent reports as durable are committed.
-3. After a rebalance, or a fetch that the agent gave up, reading starts again from the committed offsets.
+3. After a rebalance, a fetch that the agent gave up, or a topic being made again, reading starts from the committed
+   offsets. Those of a deleted topic don't count, though Kafka accepts them for its successor.
 """
 
 import asyncio
@@ -13,13 +14,13 @@ from contextlib import suppress
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
-from aiokafka.errors import IllegalStateError
+from aiokafka.errors import CommitFailedError, IllegalStateError
 from faust.transport.drivers import aiokafka as faust_aiokafka
 from faust.types import ConsumerMessage
 from mode.utils.futures import notify
 
 from fyke_core.errors import Unavailable
-from fyke_stream.kafka.brokers import Offsets, connection
+from fyke_stream.kafka.brokers import Identities, Offsets, connection, valid_offsets
 from fyke_stream.kafka.sink import UNREAD, Fetch
 
 SESSION_SECONDS = 8  # until a dead worker's partitions move
@@ -47,19 +48,30 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
             fetch_max_bytes=1 << 20,
         )
 
-    async def rewind(self) -> Offsets:
+    async def rewind(self, identities: Identities) -> Offsets:
         """Go back to the committed offsets, and return them."""
-        consumer, offsets = self._ensure_consumer(), {}
-        for partition in consumer.assignment():
-            committed = await consumer.committed(partition)
-            if committed is None:
-                await consumer.seek_to_beginning(partition)
+        consumer = self._ensure_consumer()
+        partitions = consumer.assignment()
+        commits = await consumer._coordinator.fetch_committed_offsets(partitions)  # `committed` drops the metadata
+        committed = valid_offsets(commits, identities)
+        for partition in partitions:
+            if partition in committed:
+                consumer.seek(partition, committed[partition])
             else:
-                consumer.seek(partition, committed)
-            offsets[partition] = UNREAD if committed is None else committed
-        return offsets
+                await consumer.seek_to_beginning(partition)
+        return {partition: committed.get(partition, UNREAD) for partition in partitions}
 
-    async def fetch(self, starts: Offsets) -> Fetch:
+    async def commit_under(self, identities: Identities, offsets: Offsets) -> bool:
+        consumer = self._ensure_consumer()
+        held = consumer.assignment()
+        entries = {key: (offsets[key], identities[key.topic]) for key in held if key in offsets}
+        try:
+            await consumer.commit(entries)
+        except (CommitFailedError, IllegalStateError):  # the partitions have moved, and will be read again
+            return False
+        return True
+
+    async def fetch(self, starts: Offsets, identities: Identities) -> Fetch:
         consumer = self._ensure_consumer()
         # What aiokafka read ahead is as old as the last batch. Newer records would otherwise wait out this one too.
         ahead = await consumer.getmany(timeout_ms=0)
@@ -68,17 +80,18 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
         # Positions also move past aborted records and transaction markers.
         ends = {partition: await consumer.position(partition) for partition in starts}
         lag = sum(max((consumer.last_stable_offset(partition) or 0) - end, 0) for partition, end in ends.items())
-        return Fetch(records, starts, ends, lag)
+        return Fetch(records, starts, ends, identities, lag)
 
 
 class FetchConsumer(faust_aiokafka.Consumer):
-    """For an app with `settings` and a `sink`."""
+    """For an app with `settings`, a `sink`, and `identities` that something else keeps current."""
 
     _thread: _Thread
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._durable: dict[Any, int] = {}
+        self._durable: Offsets = {}
+        self._identities: Identities = {}  # as of the last rewind
         self._acknowledged = asyncio.Event()
 
     def _new_consumer_thread(self) -> _Thread:
@@ -91,11 +104,13 @@ class FetchConsumer(faust_aiokafka.Consumer):
                 await self._deliver_until_interrupted()
 
     async def _deliver_until_interrupted(self) -> None:
-        generation = self.app.consumer_generation_id
-        starts = await self._thread.call_thread(self._thread.rewind)
-        while True:
-            fetch = await self._thread.call_thread(self._thread.fetch, starts)
-            if not self.flow_active or generation != self.app.consumer_generation_id:
+        app: Any = self.app
+        app.sink.forget_offsets()
+        generation, self._durable, self._identities = app.consumer_generation_id, {}, dict(app.identities)
+        starts = await self._thread.call_thread(self._thread.rewind, self._identities)
+        while self._identities == app.identities:
+            fetch = await self._thread.call_thread(self._thread.fetch, starts, self._identities)
+            if not self.flow_active or generation != app.consumer_generation_id:
                 return
             if starts:  # else there are more workers than partitions
                 self._acknowledged.clear()
@@ -119,7 +134,7 @@ class FetchConsumer(faust_aiokafka.Consumer):
 
     async def force_commit(self, topics: Any = None, start_new_transaction: bool = True) -> bool:
         offsets, self._durable = self._durable, {}
-        return bool(offsets) and await self._commit(offsets)
+        return bool(offsets) and await self._thread.call_thread(self._thread.commit_under, self._identities, offsets)
 
     async def commit_and_end_transactions(self) -> None:
         """Faust's last call before giving up its partitions."""

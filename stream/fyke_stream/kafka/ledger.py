@@ -1,8 +1,9 @@
 """Redis's own account of how far into Kafka its state goes. It is lost along with the state, which shows the loss.
 
-A cluster's nodes can be lost one at a time, so each shard keeps an account of its own.
+A cluster's nodes can be lost one at a time, so each shard keeps an account of its own. Topics go by their identities.
 """
 
+import re
 import secrets
 from typing import Any
 
@@ -21,7 +22,7 @@ for i = 2, #ARGV, 3 do
     if not gap or tonumber(held) < tonumber(gap) then redis.call('HSET', KEYS[2], ARGV[i], held) end
     redis.call('HSET', KEYS[2], 'token', ARGV[1])
   end
-  if held ~= ARGV[i + 2] then redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 2]) end
+  if tonumber(held) < tonumber(ARGV[i + 2]) then redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 2]) end
 end
 """
 _LOSE = "redis.call('HSET', KEYS[2], ARGV[1], ARGV[2], 'token', ARGV[3])"
@@ -41,6 +42,23 @@ class Ledger:
         ranges = [value for key, end in ends.items() for value in (f"{key[0]}:{key[1]}", starts[key], end)]
         self._in_each_shard(_NOTE, secrets.token_hex(8), *[str(value).encode() for value in ranges])
 
+    def widen_gaps(self, ends: Offsets) -> None:
+        """If the feed is behind, so are other workers' partitions. Their gaps open now, so that one pass fills all."""
+        if self._gaps_by_shard()[0][0]:
+            self.note({partition: end or UNREAD for partition, end in ends.items()}, ends)
+
+    def reached(self) -> list[Offsets]:
+        """By shard, the feed's first."""
+        commands = [(shard, ("HGETALL", offsets)) for shard, (offsets, _) in enumerate(self._keys)]
+        return [_offsets_of(reply)[0] for reply in self.store.link.run(commands)]
+
+    def refuse_eviction(self) -> None:
+        """A record that Redis drops to make room would leave no trace here."""
+        for server in self.store.link.primaries():
+            memory = dict(re.findall(r"(\w+):(\S+)", server.call("INFO", "memory").decode()))
+            if memory.get("maxmemory") != "0" and memory.get("maxmemory_policy", "").startswith("allkeys"):
+                raise BadInput(f"Redis at {server.address} evicts keys when full: set `maxmemory-policy noeviction`")
+
     def lose_everything(self) -> None:
         self._in_each_shard(_LOSE, f"{self._topic}:0", UNREAD, secrets.token_hex(8))
 
@@ -55,8 +73,8 @@ class Ledger:
     def begin_restore(self) -> bool:
         """Returns whether the change feed lacks the gaps' events too. If not, they mustn't be counted again."""
         feed_gaps, _ = self._gaps_by_shard()[0]
-        is_feed_gone = any(topic == self._topic and start == UNREAD for (topic, _), start in feed_gaps.items())
-        if is_feed_gone and len(self._keys) > 1:
+        unread = {identity.partition("/")[0] for (identity, _), start in feed_gaps.items() if start == UNREAD}
+        if self._topic in unread and len(self._keys) > 1:
             self.store.clear()  # an event that a surviving record holds would never reach the new feed
         return bool(feed_gaps)
 
@@ -71,10 +89,10 @@ class Ledger:
 
     def _gaps_by_shard(self) -> list[tuple[Offsets, bytes]]:
         commands = [(shard, ("HGETALL", gaps)) for shard, (_, gaps) in enumerate(self._keys)]
-        return [_gaps_of(reply) for reply in self.store.link.run(commands)]
+        return [_offsets_of(reply) for reply in self.store.link.run(commands)]
 
 
-def _gaps_of(reply: list[bytes]) -> tuple[Offsets, bytes]:
+def _offsets_of(reply: list[bytes]) -> tuple[Offsets, bytes]:
     fields = dict(zip(reply[::2], reply[1::2], strict=True))
     token = fields.pop(b"token", b"")
     partitions = {name: name.decode().split(":") for name in fields}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from fyke_stream.kafka.brokers import Offsets
+from fyke_stream.kafka.brokers import Identities, Offsets
 
 UNREAD = -1  # the offset of a partition that its group has never committed
 
@@ -15,6 +15,7 @@ class Fetch:
     records: list[Any]
     starts: Offsets
     ends: Offsets
+    identities: Identities  # of the topics that those offsets belong to
     lag: int  # records still in Kafka
     durable: Offsets | None = None  # what may be committed, once a sink has taken the fetch
 
@@ -23,7 +24,7 @@ class Fetch:
 
 
 class Sink(Protocol):
-    """Both methods return the offsets that have become safe to commit, and can be called again after Unavailable."""
+    """`take` and `settle` return the offsets that have become safe to commit, and can be retried after Unavailable."""
 
     fetch_min_bytes: int  # that the brokers gather, for a moment, before they answer
 
@@ -31,3 +32,6 @@ class Sink(Protocol):
 
     async def settle(self) -> Offsets:
         """Make all that was taken durable."""
+
+    def forget_offsets(self) -> None:
+        """Reading starts again, perhaps in another topic of the same name."""

@@ -13,7 +13,7 @@ from fyke_core.errors import Damaged
 from fyke_core.events import Event, to_exact_wire
 from fyke_stream.apply import Applier
 from fyke_stream.kafka import metrics
-from fyke_stream.kafka.brokers import Offsets
+from fyke_stream.kafka.brokers import Offsets, by_identity
 from fyke_stream.kafka.dead_letters import DeadLetter, DeadLetterWriter
 from fyke_stream.kafka.decoding import Decoder
 from fyke_stream.kafka.ledger import Ledger
@@ -41,11 +41,14 @@ class StateSink:
             metrics.EVENTS.inc(len(events) - len(refused))
             metrics.DEAD_LETTERS.inc(len(letters))
             metrics.DELAY_SECONDS.observe(time.time() - min(map(attrgetter("timestamp"), fetch.records)) / 1000)
-        self._ledger.note(fetch.starts, fetch.ends)
+        self._ledger.note(by_identity(fetch.starts, fetch.identities), by_identity(fetch.ends, fetch.identities))
         return fetch.advanced()
 
     async def settle(self) -> Offsets:
         return {}
+
+    def forget_offsets(self) -> None:
+        """It holds none."""
 
     def _apply(self, events: list[Event], records: list[Any]) -> list[DeadLetter]:
         """Returns letters for the events of users whose records are damaged."""
