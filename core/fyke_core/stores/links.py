@@ -22,6 +22,7 @@ from fyke_core.errors import BadInput, Unavailable
 
 CLUSTER_SCHEME = "+cluster://"
 SHARDS = 64  # of a cluster's keys, and so the most primaries that can share them. Stored state depends on it
+_NOT_A_URL = "the Redis address is not a URL such as redis://localhost:6379 or redis+cluster://one:6379,two:6379"
 
 Command = tuple[Any, ...]
 
@@ -49,8 +50,7 @@ class Server:
         try:
             self._pool = redis.ConnectionPool.from_url(url, protocol=2, **patience)
         except ValueError:  # its message can quote part of a password
-            examples = "redis://localhost:6379 or redis+cluster://one:6379,two:6379"
-            raise BadInput(f"the Redis address is not a URL such as {examples}") from None
+            raise BadInput(_NOT_A_URL) from None
         self.address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path  # without the password
         self.host = urlsplit(url).hostname or ""
         self._idle: list[redis.Connection] = []  # the pool's own check-out costs as much as a command
@@ -113,6 +113,8 @@ class Cluster:
         scheme, _, rest = url.partition(CLUSTER_SCHEME)
         netloc = rest.split("/")[0].split("?")[0]
         seeds = netloc.rpartition("@")[2]
+        if scheme not in ("redis", "rediss") or "" in seeds.split(","):
+            raise BadInput(_NOT_A_URL)
         self._before, self._after = f"{scheme}://{netloc.removesuffix(seeds)}", rest.removeprefix(netloc)
         self._timeout = timeout
         self.tags: Sequence[bytes] = _spread_tags()
