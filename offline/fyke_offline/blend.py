@@ -90,7 +90,7 @@ class _Network:
         return [weights * self._used(active)[:, None], self.layers[1] - self._means @ weights, *self.layers[2:]]
 
     def logits(self, requests: _Requests, active: torch.Tensor) -> torch.Tensor:
-        logits = blending.forward(requests.features.float(), self.folded(active))
+        logits = blending.forward(requests.features.float(), self.folded(active), torch.relu)
         return logits.masked_fill(~requests.proposed(active), -torch.inf)
 
     def train(self, batches: list[_Requests], steps: int, rate: float, dropout: float) -> None:

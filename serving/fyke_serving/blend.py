@@ -6,7 +6,7 @@ import numpy as np
 
 from fyke_core import blending
 from fyke_core.bundle import Part
-from fyke_core.kernels import kernel
+from fyke_core.kernels import fast_kernel, kernel
 from fyke_serving.channels import CHANNELS
 from fyke_serving.channels.base import Scored
 from fyke_serving.query import Query
@@ -24,8 +24,7 @@ class Candidates(NamedTuple):
 
 def merged(lists: list[Scored]) -> Candidates:
     rows, scores = zip(*lists, strict=True)
-    ends = np.array([len(some) for some in rows]).cumsum()
-    return Candidates(*blending.merge(np.concatenate(rows), np.concatenate(scores), ends))
+    return Candidates(*blending.merge(np.concatenate(rows), np.concatenate(scores), np.array(list(map(len, rows)))))
 
 
 class Blend(Protocol):
@@ -78,16 +77,16 @@ class LearnedBlend:
         self._layers = [np.array(part.array(f"layer{i}")) for i in range(part.meta["arrays"])]
 
     def scores(self, query: Query, candidates: Candidates) -> np.ndarray:
-        return _softmax(blending.forward(features_of(query, candidates), self._layers))
+        return _softmax(blending.forward(features_of(query, candidates), self._layers, _rectified))
 
     def contributions(self, query: Query, candidates: Candidates) -> np.ndarray:
         """How far each logit would fall without the channel."""
         features = features_of(query, candidates)
-        logits, drops = blending.forward(features, self._layers), []
+        logits, drops = blending.forward(features, self._layers, _rectified), []
         for channel in range(len(self.channels)):
             without = features.copy()
             without[:, channel * blending.PER_CHANNEL : (channel + 1) * blending.PER_CHANNEL] = 0
-            drops.append(logits - blending.forward(without, self._layers))
+            drops.append(logits - blending.forward(without, self._layers, _rectified))
         return np.column_stack(drops).clip(0)
 
 
@@ -95,6 +94,18 @@ def features_of(query: Query, candidates: Candidates) -> np.ndarray:
     return blending.describe(query.live, *candidates, query.seed_rows, query.seed_times, query.city_key)
 
 
+def _rectified(values: np.ndarray) -> np.ndarray:
+    _rectify(values.ravel("K"))  # a view, as a product is contiguous
+    return values
+
+
+@fast_kernel
+def _rectify(values: np.ndarray) -> None:
+    for i in range(len(values)):
+        values[i] = max(values[i], np.float32(0))
+
+
+@fast_kernel
 def _softmax(logits: np.ndarray) -> np.ndarray:
-    chances = np.exp(logits - logits.max(initial=-np.inf))
+    chances = np.exp(logits - (logits.max() if len(logits) else np.float32(0)))
     return chances / chances.sum()

@@ -58,10 +58,11 @@ def admit(gate: Gate, rows: np.ndarray, scores: np.ndarray, count: int) -> tuple
     for i in range(size if len(bars) and not repeats else 0):
         stopped[i] |= barred.contains(bars, keys[i], barred.CONSUMED)
     kept_rows, kept_scores, size = np.empty(min(count, size), np.int32), np.empty(min(count, size), np.float32), 0
+    bloom.mark_contained(exposures, keys[: len(stopped)], exposures_since, stopped)
     for i in range(len(stopped)):
-        if size < count and not stopped[i]:
+        if size < count:
             kept_rows[size], kept_scores[size] = rows[places[i]], scores[places[i]]
-            size += not bloom.contains(exposures, keys[i], exposures_since)
+            size += not stopped[i]
     return kept_rows[:size], kept_scores[:size]
 
 

@@ -1,7 +1,9 @@
 """One request's way from channels to a ranked list: fetch, filter, blend, reserve quotas, fill."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from time import perf_counter
 from typing import NamedTuple
 
@@ -24,6 +26,7 @@ logger = logging.getLogger("fyke.recall")
 
 # Where trends will fill the list anyway, a channel is asked for at most this many times the items wanted.
 MAX_OVERFETCH = 32
+PREPARED_AT_ONCE = 16  # more would outgrow the processor's cache
 _ONES = np.ones(MAX_K, np.int64)
 
 
@@ -36,8 +39,8 @@ class Ranking(NamedTuple):
 class Pipeline:
     def __init__(self, query: Query, gate: Gate, plan: Plan, model: Model, tally: Tally, expected_losses: int) -> None:
         """`expected_losses` guesses how many of a channel's best items the gate will stop."""
-        self.query, self.plan, self.model = query, plan, model
-        self._gate, self._tally, self._expected_losses = gate, tally, expected_losses
+        self.query, self.plan, self.model, self.tally = query, plan, model, tally
+        self._gate, self._expected_losses = gate, expected_losses
         self.lists: dict[str, Scored] = {}  # what each channel gave, once filtered
         self.candidates: Candidates | None = None  # if several were blended
         caps = {**plan.caps, **query.request.caps} if query.request.caps else plan.caps
@@ -77,7 +80,7 @@ class Pipeline:
 
     def fetch(self, name: str, count: int, exhaustive: bool = False) -> Scored:
         """A channel's best `count` items that pass the gate. A channel that fails gives none."""
-        tally, started = self._tally.channels[name], perf_counter()
+        tally, started = self.tally.channels[name], perf_counter()
         try:
             found = self._overfetch(name, count, exhaustive or not self.plan.fills)
         except Unavailable:
@@ -124,20 +127,38 @@ class Pipeline:
         if not reserved:
             return rows, scores
         owed, spare = zip(*reserved, strict=True)
-        by_priority = _distinct(np.concatenate((*owed, rows, *spare)))
-        chosen = self._capped(by_priority, by_priority, k)[0][:k]
-        return _in_order(chosen, rows, scores)
+        return self._chosen(np.concatenate((*owed, rows, *spare)), rows, scores)
+
+    def _chosen(self, by_priority: np.ndarray, ranked: np.ndarray, scores: np.ndarray) -> Scored:
+        k = self.query.request.k
+        if self._caps:
+            distinct = _distinct(by_priority)
+            by_priority = self._capped(distinct, distinct, k)[0]
+        return _in_order(by_priority, k, ranked, scores)
 
     def _filled(self, rows: np.ndarray, scores: np.ndarray) -> Scored:
         """Trends come after everything else. They cover the whole catalogue, so the list fills if it can."""
         k = wanted = self.query.request.k
         while True:
             trending = self.fetch("trending", wanted, exhaustive=True)[0]
-            joined = _distinct(np.concatenate((rows, trending)))
-            chosen = self._capped(joined, joined, k)[0][:k]
-            if len(chosen) == k or len(trending) < wanted:
-                return _in_order(chosen, rows, scores)
+            chosen = self._chosen(np.concatenate((rows, trending)), rows, scores)
+            if len(chosen[0]) == k or len(trending) < wanted:
+                return chosen
             wanted *= 4
+
+
+def prepare(pipelines: list[Pipeline]) -> None:
+    """Show each channel all the requests that it is about to get. The pipelines share a model and a tally."""
+    by_channel: defaultdict[str, list[Query]] = defaultdict(list)
+    for pipeline in pipelines:
+        for name in pipeline.plan.blend.channels:
+            by_channel[name].append(pipeline.query)
+    for name, queries in by_channel.items():
+        started = perf_counter()
+        for start in range(0, len(queries), PREPARED_AT_ONCE):
+            with suppress(Exception):  # `fetch` meets it again, in just the request that causes it
+                pipelines[0].model.channels[name].prepare(queries[start : start + PREPARED_AT_ONCE])
+        pipelines[0].tally.channels[name].seconds += perf_counter() - started
 
 
 @kernel
@@ -146,8 +167,9 @@ def _distinct(rows: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _in_order(chosen: np.ndarray, ranked: np.ndarray, scores: np.ndarray) -> Scored:
-    """The chosen rows: first those that were ranked, with their scores, then the others, scoring no higher."""
+def _in_order(by_priority: np.ndarray, count: int, ranked: np.ndarray, scores: np.ndarray) -> Scored:
+    """The first `count` distinct rows: those that were ranked, with their scores, then the rest, scoring no higher."""
+    chosen = _distinct(by_priority)[:count]
     rows, kept_scores, size = np.empty_like(chosen), np.empty(len(chosen), np.float32), 0
     table, is_ranked = table_of(chosen), np.zeros(len(chosen), np.bool_)
     for i, row in enumerate(ranked):

@@ -12,7 +12,7 @@ from fyke_core.ids import feature_key
 from fyke_core.live.replica import Live
 from fyke_core.state import layout
 from fyke_core.state.profile import Profile
-from fyke_core.state.record import Record
+from fyke_core.state.record import Record, embedding_of
 
 Seeds = tuple[np.ndarray, np.ndarray, np.ndarray]
 _NO_PROFILE = Profile()
@@ -47,6 +47,10 @@ class Query:
     @cached_property
     def record(self) -> Record:
         return Record(self._words)
+
+    def embedding(self, stamp: int) -> np.ndarray | None:
+        """The user's online ID embedding, if it was learned under the part with this stamp."""
+        return embedding_of(self._words, stamp)
 
     @property
     def profile(self) -> Profile:

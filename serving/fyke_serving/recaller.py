@@ -23,7 +23,7 @@ from fyke_core.times import SECOND
 from fyke_serving.filters import Filters
 from fyke_serving.gate import NO_FILTER, open_user
 from fyke_serving.model import Model
-from fyke_serving.pipeline import Pipeline, Ranking
+from fyke_serving.pipeline import Pipeline, Ranking, prepare
 from fyke_serving.plans import Plan, Plans
 from fyke_serving.present import items_of
 from fyke_serving.query import Query
@@ -53,6 +53,8 @@ class Recaller:
         will only be encoded as JSON: their `items` may be JSON already.
         """
         answers: list[Any] = self.pipelines(requests)
+        if len(answers) > 1:
+            prepare([one for one in answers if isinstance(one, Pipeline)])
         # All take each stage together: its code and tables are then still in the processor's caches.
         running = deque((i, one, one.stages()) for i, one in enumerate(answers) if isinstance(one, Pipeline))
         while running:

@@ -21,7 +21,10 @@ def filled(keys, seconds, blocks=None, now=NOW):
 
 
 def hits(blocks, keys, since=NOW - WINDOW):
-    return np.mean([bloom.contains(blocks, key, since) for key in keys.tolist()])
+    marks = np.zeros(len(keys), np.bool_)
+    bloom.mark_contained(blocks, keys.copy(), since, marks)
+    assert marks.tolist() == [bloom.contains(blocks, key, since) for key in keys.tolist()]
+    return marks.mean()
 
 
 @pytest.mark.parametrize("shape", SHAPES)

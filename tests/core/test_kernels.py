@@ -6,7 +6,7 @@ from fyke_core import geohash
 from fyke_core.kernels import best_first
 from fyke_core.keytable import KeyTable
 from fyke_core.live.clock import EventClock
-from fyke_core.live.pairs import PairCounts
+from fyke_core.live.pairs import PairCounts, shares_of
 from fyke_core.live.postings import Postings
 from fyke_core.times import HOUR
 
@@ -45,7 +45,7 @@ def test_pair_counts_keep_to_their_bounds_and_hold_the_busy_source():
     sources = np.where(steps % 2, 7, 1000 + steps)
     targets = np.where(steps % 4 == 1, 5, 100 + steps).astype(np.int32)
     pairs.add(sources, targets, steps.astype(float), np.ones(2000, np.float32))
-    rows, shares = pairs.shares(np.array([7]), np.ones(1, np.float32), 0.0)
+    rows, shares = shares_of(pairs.tables(), np.array([7]), np.ones(1, np.float32), 0.0)
     assert pairs.targets.shape == (16, 4)
     assert (rows[shares.argmax()], round(float(shares.max()), 2)) == (5, 0.5)
 

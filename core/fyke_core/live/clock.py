@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fyke_core.kernels import kernel
 from fyke_core.times import HOUR, SECOND
 
 LONGEST_GAP = 6 * HOUR
@@ -34,10 +35,22 @@ class EventClock:
 
     def active(self, times: np.ndarray) -> np.ndarray:
         """Nanosecond times as active seconds."""
-        seconds = times / SECOND
-        return seconds - np.interp(seconds, self.corner_times, self.corner_skips)
+        return active_seconds(self.corner_times, self.corner_skips, times)
 
     def time_before(self, age: float) -> int:
         """The event time that lies `age` active seconds before the newest action."""
         wanted = self.now - age
         return int((wanted + np.interp(wanted, self.corner_times - self.corner_skips, self.corner_skips)) * SECOND)
+
+
+@kernel
+def active_seconds(corner_times: np.ndarray, corner_skips: np.ndarray, times: np.ndarray) -> np.ndarray:
+    seconds = times / SECOND
+    for i in range(len(times) if len(corner_times) > 1 else 0):
+        before, after = 0, len(corner_times)  # Numba's `np.interp` takes seconds to compile
+        while after - before > 1:
+            middle = (before + after) // 2
+            before, after = (middle, after) if corner_times[middle] <= seconds[i] else (before, middle)
+        is_idle = before % 2  # corners come in pairs, after the first
+        seconds[i] = (corner_times[before] if is_idle else seconds[i]) - corner_skips[before]
+    return seconds

@@ -11,6 +11,8 @@ from fyke_core.scratch import summed
 # are days apart, still remembers each source's last few dozen.
 STRONGEST_FADE = 0.95
 
+Tables = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
 
 class PairCounts:
     """Each of at most `capacity` sources keeps its `width` heaviest targets, at 8 bytes each."""
@@ -37,10 +39,9 @@ class PairCounts:
         held = (self.slots, self.owners, self.updated, self.totals, self.targets, self.weights)
         self.used, self.hand = _add(held, self.used, self.hand, self._half_life, sources, targets, seconds, weights)
 
-    def shares(self, source_keys: np.ndarray, emphasis: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
-        """The sources' targets, each with the sum of its shares of them. `prior` discounts sources seen little."""
-        held = (self.slots, self.totals, self.targets, self.weights)
-        return _shares(held, self.sources.slots, source_keys, emphasis, prior)
+    def tables(self) -> Tables:
+        """What kernels read."""
+        return self.sources.slots, self.slots, self.totals, self.targets, self.weights
 
     def forget(self, source_key: int) -> None:
         source = self.sources.rows(np.array([source_key]))[0]
@@ -101,18 +102,20 @@ def _count(targets: np.ndarray, weights: np.ndarray, row: int, amount: float, fa
 
 
 @kernel
-def _shares(
-    held: tuple[np.ndarray, ...], table: np.ndarray, source_keys: np.ndarray, emphasis: np.ndarray, prior: float
+def shares_of(
+    tables: Tables, source_keys: np.ndarray, emphasis: np.ndarray, prior: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    slots, totals, targets, weights = held
+    """The sources' targets, each with the sum of its shares of them. `prior` discounts sources seen little."""
+    table, slots, totals, targets, weights = tables
     room = len(source_keys) * targets.shape[1]
     rows, scores, size = np.empty(room, np.int32), np.empty(room, np.float32), 0
     for i in range(len(source_keys)):
         source = find_row(table, source_keys[i])
         slot = slots[source] if source >= 0 else -1
         if slot >= 0:
-            scale = emphasis[i] / (totals[slot] + prior)
+            scale, held = np.float32(emphasis[i] / (totals[slot] + prior)), np.uint64(slot)
             for j in range(targets.shape[1]):
-                rows[size], scores[size] = targets[slot, j], weights[slot, j] * scale
-                size += weights[slot, j] > 0
+                weight = weights[held, j]
+                rows[np.uint64(size)], scores[np.uint64(size)] = targets[held, j], weight * scale
+                size += weight > 0
     return summed(rows[:size], scores[:size]) if len(source_keys) > 1 else (rows[:size], scores[:size])

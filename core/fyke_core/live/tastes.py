@@ -12,6 +12,7 @@ import numpy as np
 from fyke_core.kernels import fast_kernel, mix
 from fyke_core.keytable import find_row
 from fyke_core.live.columns import grown
+from fyke_core.prefetch import prefetch
 from fyke_core.state import transition
 from fyke_core.state.transition import CONTEXT, PRECEDING
 
@@ -54,20 +55,14 @@ class Tastes:
 
     def learn(self, table: np.ndarray, signals: np.ndarray, votes: np.ndarray, contexts: np.ndarray) -> None:
         """`table` is the catalogue's key table; the rest are as in `transition.Outcome`."""
-        _learn(self._model(), self.capacity, self.recent, self.counters, table, signals, votes, contexts)
-
-    def affinities(self, rows: np.ndarray, seed_rows: np.ndarray, idle: np.ndarray, city: int) -> np.ndarray:
-        """Logits for the rows. Seeds come oldest first, with the seconds since each."""
-        return _affinities(self._model(), self.capacity, rows, seed_rows, idle, city)
-
-    def _model(self) -> Model:
-        return self.owners, self.heat, self.vectors, self.gradient_sums
+        model = self.owners, self.heat, self.vectors, self.gradient_sums
+        _learn(model, self.capacity, self.recent, self.counters, table, signals, votes, contexts)
 
 
 @fast_kernel
-def _slot(model: Model, capacity: int, row: int) -> int:
+def _slot(owners: np.ndarray, capacity: int, row: int) -> int:
     slot = CITY_SLOTS + row % capacity
-    return slot if row >= 0 and model[0][slot] == row else -1
+    return slot if row >= 0 and owners[slot] == row else -1
 
 
 @fast_kernel
@@ -85,13 +80,13 @@ def _claim(model: Model, capacity: int, row: int) -> int:
 
 @fast_kernel
 def _pool(
-    model: Model, capacity: int, rows: np.ndarray, gaps: np.ndarray, city: int
+    owners: np.ndarray, vectors: np.ndarray, capacity: int, rows: np.ndarray, gaps: np.ndarray, city: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """A user's vector from their items, newest first; and the slots and weights that it is the sum of."""
     slots, weights, size = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.float32), 0
     recency, squares = 1.0, 1e-9
     for back, row in enumerate(rows):
-        slots[size] = _slot(model, capacity, row)
+        slots[size] = _slot(owners, capacity, row)
         weights[size] = recency * (0.5 + (np.exp2(-gaps[back] / SESSION_HALF_LIFE) if back < PRECEDING else 0))
         if slots[size] >= 0:
             squares += weights[size] ** 2
@@ -102,7 +97,7 @@ def _pool(
     if city:
         slots[size], weights[size] = city % CITY_SLOTS, CITY_WEIGHT
         size += 1
-    user, vectors = np.zeros(DIMENSIONS, np.float32), model[2]
+    user = np.zeros(DIMENSIONS, np.float32)
     for i in range(size):
         for d in range(DIMENSIONS):
             user[d] += weights[i] * vectors[slots[i], 0, d]
@@ -113,21 +108,31 @@ def _pool(
 def _logit(vectors: np.ndarray, slot: int, user: np.ndarray) -> Any:
     total = np.float32(0)
     for d in range(DIMENSIONS):
-        total += user[d] * vectors[slot, 1, d]
+        total += user[d] * vectors[np.uint64(slot), 1, d]
     return min(max(total, -20.0), 20.0)
 
 
 @fast_kernel
-def _affinities(
-    model: Model, capacity: int, rows: np.ndarray, seed_rows: np.ndarray, idle: np.ndarray, city: int
+def affinities(
+    owners: np.ndarray,
+    vectors: np.ndarray,
+    capacity: int,
+    rows: np.ndarray,
+    seed_rows: np.ndarray,
+    idle: np.ndarray,
+    city: int,
 ) -> np.ndarray:
+    """Logits for the rows. Seeds come oldest first, with the seconds since each."""
     gaps = np.maximum(idle[::-1][:PRECEDING], 0).astype(np.float32)
-    user = _pool(model, capacity, seed_rows[::-1][:CONTEXT].copy(), gaps, city)[0]
-    logits = np.zeros(len(rows), np.float32)
-    for i, row in enumerate(rows):
-        slot = _slot(model, capacity, row)
+    user = _pool(owners, vectors, capacity, seed_rows[::-1][:CONTEXT].copy(), gaps, city)[0]
+    slots, logits = np.empty(len(rows), np.int64), np.zeros(len(rows), np.float32)
+    for i, row in enumerate(rows):  # a loop of its own, so that the cache misses overlap
+        slots[i] = _slot(owners, capacity, row)
+        prefetch(vectors, (2 * slots[i] + 1) * DIMENSIONS)
+        prefetch(vectors, (2 * slots[i] + 2) * DIMENSIONS - 1)
+    for i, slot in enumerate(slots):
         if slot >= 0:
-            logits[i] = _logit(model[2], slot, user)
+            logits[i] = _logit(vectors, slot, user)
     return logits
 
 
@@ -142,6 +147,7 @@ def _learn(
     votes: np.ndarray,
     contexts: np.ndarray,
 ) -> None:
+    owners, vectors = model[0], model[2]
     rows, rivals = np.empty(CONTEXT, np.int32), np.empty(1 + RIVALS, np.int64)
     for i, signal in enumerate(signals):
         second, row = signal[transition.SIGNAL_TIME] // 1_000_000_000, find_row(table, signal[transition.SIGNAL_KEY])
@@ -158,12 +164,14 @@ def _learn(
             is_theirs = False
             for back in range(len(context)):
                 is_theirs |= rows[back] == other
-            rivals[count] = _slot(model, capacity, other)
+            rivals[count] = _slot(owners, capacity, other)
             count += rivals[count] >= 0 and not is_theirs
         recent[counters[0] % RECENT] = row
         counters[0] += 1
         if rivals[0] >= 0 and len(context):
-            pooled = _pool(model, capacity, rows[: len(context)], votes[i, 1:], signal[transition.SIGNAL_CITY])
+            pooled = _pool(
+                owners, vectors, capacity, rows[: len(context)], votes[i, 1:], signal[transition.SIGNAL_CITY]
+            )
             _step(model, rivals[:count], *pooled)
 
 

@@ -38,12 +38,8 @@ class Trends:
         self.totals = np.maximum(self.totals - self.counts[row], 0)
         self.counts[row] = 0
 
-    def factors(self, now: float) -> np.ndarray:
-        """What turns the stored counts into counts as of `now`."""
-        return np.exp2(np.minimum((self.anchors - now) / HALF_LIVES, 0))
-
     def scores(self, rows: np.ndarray, now: float) -> np.ndarray:
-        return _scores(self.counts, self.totals, self.anchors, rows, now)
+        return trend_scores(self.counts, self.totals, self.anchors, rows, now)
 
     def best(self, count: int, size: int, now: float) -> tuple[np.ndarray, np.ndarray]:
         """The `count` most popular of the first `size` rows, and their scores."""
@@ -94,11 +90,20 @@ def _add(
 
 
 @kernel
-def _scores(counts: np.ndarray, totals: np.ndarray, anchors: np.ndarray, rows: np.ndarray, now: float) -> np.ndarray:
-    shares = np.empty(SPEEDS)
+def share_scales(totals: np.ndarray, anchors: np.ndarray, now: float, prior: float) -> np.ndarray:
+    """By speed, what turns a stored count into its share of all as of `now`, as if `prior` more events were seen."""
+    scales = np.empty(SPEEDS)
     for speed in range(SPEEDS):
         factor = np.exp2(min((anchors[speed] - now) / HALF_LIVES[speed], 0))
-        shares[speed] = EMPHASIS[speed] * factor / (totals[speed] * factor + PRIOR_EVENTS)
+        scales[speed] = factor / (totals[speed] * factor + prior)
+    return scales
+
+
+@kernel
+def trend_scores(
+    counts: np.ndarray, totals: np.ndarray, anchors: np.ndarray, rows: np.ndarray, now: float
+) -> np.ndarray:
+    shares = EMPHASIS * share_scales(totals, anchors, now, PRIOR_EVENTS)
     scores = np.empty(len(rows), np.float32)
     for i, row in enumerate(rows):
         score = 0.0

@@ -13,7 +13,7 @@ from fyke_core.state.layout import copy_into, whole_seconds, widened
 
 SMALL_BLOCKS, SMALL_CAPACITY = 8, 64
 SMALL_BITS, LARGE_BITS = 16, 22  # an item
-HASHES = 13
+HASHES, _SIFTED_HASHES = 13, 5
 SPANS_PER_WINDOW = 6
 OLDEST, NEWEST, CAPACITY, COUNT = range(4)
 
@@ -47,12 +47,18 @@ def is_whole(blocks: np.ndarray) -> bool:
 
 
 @kernel
+def _next_hash(state: np.uint64) -> np.uint64:
+    """Its upper half picks a bit."""
+    return state * np.uint64(0x5851F42D4C957F2D) + np.uint64(0x14057B7EF767814F)
+
+
+@kernel
 def _probe(blocks: np.ndarray, start: int, end: int, key: int, insert: bool) -> bool:
     """Whether all the key's bits are set, after setting them if `insert`."""
     size, state = np.uint64((end - start - 2) * 64), mix(key)
     found = 1
     for probed in range(1, HASHES + 1):
-        state = state * np.uint64(0x5851F42D4C957F2D) + np.uint64(0x14057B7EF767814F)
+        state = _next_hash(state)
         bit = np.int64(((state >> np.uint64(32)) * size) >> np.uint64(32))
         if insert:
             blocks[start + 2 + (bit >> 6)] |= 1 << (bit & 63)
@@ -72,6 +78,33 @@ def contains(blocks: np.ndarray, key: int, since: int) -> bool:
             return True
         start = end
     return False
+
+
+@kernel
+def mark_contained(blocks: np.ndarray, keys: np.ndarray, since: int, marks: np.ndarray) -> None:
+    """`contains` for many keys. Their first few bits are tested with no branch, which rules out nearly all."""
+    if len(blocks) == 0:
+        return
+    hashes, start = np.empty((len(keys), _SIFTED_HASHES), np.uint64), 0
+    for i in range(len(keys)):
+        state = mix(keys[i])
+        for j in range(_SIFTED_HASHES):
+            state = _next_hash(state)
+            hashes[i, j] = state >> np.uint64(32)
+    suspects = np.empty(len(keys) + 1, np.int64)
+    while start < len(blocks):
+        end, count = block_end(blocks, start), 0
+        first, size = np.uint64(start + 2), np.uint64((end - start - 2) * 64)
+        for i in range(len(keys) if _newest(blocks, start) >= since else 0):
+            found = 1
+            for j in range(_SIFTED_HASHES):
+                bit = (hashes[i, j] * size) >> np.uint64(32)
+                found &= blocks[first + (bit >> np.uint64(6))] >> np.int64(bit & np.uint64(63))
+            suspects[np.uint64(count)] = i
+            count += found
+        for i in suspects[:count]:
+            marks[i] |= _probe(blocks, start, end, keys[i], False)
+        start = end
 
 
 @kernel

@@ -51,6 +51,16 @@ def words_of(record: bytes | None) -> np.ndarray:
     raise Damaged(_DAMAGED)
 
 
+def embedding_of(words: np.ndarray, stamp: int) -> np.ndarray | None:
+    """The online ID embedding as float16, padded to whole words, if it was learned under the part with this stamp."""
+    return _embedding_words(words).view(np.float16) if words[layout.EMBEDDING_STAMP] == stamp else None
+
+
+@kernel
+def _embedding_words(words: np.ndarray) -> np.ndarray:
+    return layout.sections(words)[6]
+
+
 def has_moved(record: bytes) -> bool:
     return record[4 * layout.HAS_MOVED : 4 * layout.HAS_MOVED + 1] == b"\1"
 
@@ -68,12 +78,6 @@ class Record:
             return Profile.decode(self._profile.tobytes())
         except (msgspec.DecodeError, UnicodeError):
             raise Damaged(_DAMAGED) from None
-
-    def embedding(self, stamp: int, dimensions: int) -> np.ndarray | None:
-        """The float32 online ID embedding, if it was learned under the part with this stamp."""
-        if self.header[layout.EMBEDDING_STAMP] != stamp:
-            return None
-        return self._embedding.view(np.float16)[:dimensions].astype(np.float32)
 
     def split(self, time: int) -> "Record":
         """Remove and return what happened until `time`, and refuse such events from now on."""

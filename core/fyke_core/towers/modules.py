@@ -42,15 +42,17 @@ class UserTower(nn.Module):
         `likes` [rows, queries, items] is zero for an item that the query must not see, `distances` [queries, items]
         counts the items that came after it, and `profiles` [rows, queries, dimensions] holds pooled user features.
         """
-        rows, queries, heads = int(likes.shape[0]), int(likes.shape[1]), len(HEAD_DECAYS)  # constants once exported
-        weights = likes.reshape(rows, queries, 1, -1) * self.recency.exp().T[distances].transpose(1, 2)
-        pools = unit(weights.reshape(rows, queries * heads, -1) @ self.dropout(history))
-        inputs = torch.cat(
-            (pools.reshape(rows * queries, -1) * self.scale, profiles.reshape(rows * queries, -1)), dim=1
-        )
+        queries, size, heads = (
+            int(likes.shape[1]),
+            self.residual.out_features,
+            len(HEAD_DECAYS),
+        )  # exported as constants
+        weights = likes[:, :, None] * self.recency.exp().T[distances].transpose(1, 2)
+        pools = unit(weights.flatten(1, 2) @ self.dropout(history))
+        inputs = torch.cat((pools.reshape(-1, heads * size) * self.scale, profiles.reshape(-1, size)), dim=1)
         hidden = self.dropout(self.expand(inputs).relu())
-        mixed = (self.gates(hidden).sigmoid()[:, :, None] * pools.reshape(rows * queries, heads, -1)).sum(dim=1)
-        return unit(mixed + self.residual(hidden) / self.scale).reshape(rows, queries, -1)
+        mixed = (self.gates(hidden).sigmoid()[:, :, None] * pools.reshape(-1, heads, size)).sum(dim=1)
+        return unit(mixed + self.residual(hidden) / self.scale).reshape(-1, queries, size)
 
     @staticmethod
     def with_id(encoded: Tensor, ids: Tensor) -> Tensor:

@@ -129,11 +129,11 @@ class Towers(Model):
         out.save(user_keys=self.user_keys)
         size, length = self.options.dimensions, self.options.history
         inputs = {
-            "history": (torch.zeros(1, length, size), [1]),
-            "likes": (torch.ones(1, 1, length), [2]),
+            "history": (torch.zeros(1, length, size), [0, 1]),
+            "likes": (torch.ones(1, 1, length), [0, 2]),
             "distances": (torch.arange(length)[None], [1]),
-            "profiles": (torch.zeros(1, 1, size), []),
-            "ids": (torch.zeros(1, 1, size), []),
+            "profiles": (torch.zeros(1, 1, size), [0]),
+            "ids": (torch.zeros(1, 1, size), [0]),
         }
         export_graph(self.user_tower, out, "user", inputs)
         export_graph(self.item_tower, out, "item", {name: (torch.ones(2, size), [0]) for name in ("ids", "features")})

@@ -1,6 +1,7 @@
 """The channel contract."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +57,9 @@ class Channel(ABC):
 
         If too few pass the filters, it is called again with the same query and a larger count.
         """
+
+    def prepare(self, queries: Sequence[Query]) -> None:  # noqa: B027 (optional)
+        """May do work for several requests at once, and leave it in their `memo`. They share one `live`."""
 
     def because(self, query: Query, rows: np.ndarray) -> np.ndarray:
         """For `explain`: the position in `query.seeds` of the past item that did most for each row, or -1."""

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from fyke_core.kernels import best_of
+from fyke_core.kernels import best_of, kernel
+from fyke_core.live.pairs import Tables, shares_of
 from fyke_serving.channels.base import NOTHING, Channel, Scored, strongest_seeds
 from fyke_serving.query import Query
 
@@ -15,14 +16,19 @@ class Covisit(Channel):
     def retrieve(self, query: Query, count: int) -> Scored:
         if len(query.seeds) == 0:
             return NOTHING
-        return best_of(*self._followers(query, max(len(query.seeds) - SEEDS, 0), len(query.seeds)), count)
+        return _best(query.live.covisits.tables(), query.seeds, query.likes, count)
 
     def because(self, query: Query, rows: np.ndarray) -> np.ndarray:
-        seeds = range(max(len(query.seeds) - SEEDS, 0), len(query.seeds))
-        return strongest_seeds({seed: self._followers(query, seed, seed + 1) for seed in seeds}, rows)
+        tables, by_seed = query.live.covisits.tables(), {}
+        for back in range(min(len(query.seeds), SEEDS)):
+            seed = len(query.seeds) - 1 - back
+            emphasis = query.likes[seed : seed + 1] * RECENCY[-1 - back]
+            by_seed[seed] = shares_of(tables, query.seeds[seed : seed + 1], emphasis, PRIOR)
+        return strongest_seeds(by_seed, rows)
 
-    @staticmethod
-    def _followers(query: Query, begin: int, end: int) -> Scored:
-        shift = SEEDS - len(query.seeds)
-        emphasis = query.likes[begin:end] * RECENCY[begin + shift : end + shift]
-        return query.live.covisits.shares(query.seeds[begin:end], emphasis, PRIOR)
+
+@kernel
+def _best(tables: Tables, seeds: np.ndarray, likes: np.ndarray, count: int) -> Scored:
+    used = min(len(seeds), SEEDS)
+    rows, scores = shares_of(tables, seeds[-used:], likes[-used:] * RECENCY[-used:], PRIOR)
+    return best_of(rows, scores, count)

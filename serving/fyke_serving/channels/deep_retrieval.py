@@ -26,9 +26,8 @@ class DeepRetrieval(VectorChannel):
         self.candidates(np.zeros(self.index.dimensions, np.float32), 1)  # loads the kernel before the first request
 
     def vector(self, query: Query) -> np.ndarray:
-        rows = self.table.rows(query.seeds[self._encoder.window])
-        likes = query.likes[self._encoder.window] * (rows >= 0)
-        return self._encoder.vector(query, self.index.vectors.take(rows, axis=0), likes)
+        history, likes, _ = self._encoder.histories([query])
+        return self._encoder.vectors([query], history, likes)[0]
 
     def search(self, query: Query, vector: np.ndarray, count: int) -> Scored:
         if query.allowed_rows is not None and len(query.allowed_rows) <= max(self._budget, count):

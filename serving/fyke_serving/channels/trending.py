@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from fyke_core.kernels import best_of
+from fyke_core.kernels import best_of, kernel
+from fyke_core.live.pairs import Tables, shares_of
 from fyke_core.live.replica import Live
+from fyke_core.live.trends import trend_scores
 from fyke_core.scratch import summed
 from fyke_serving.channels.base import NOTHING, Channel, Scored, Source
 from fyke_serving.query import Query
 
-CITY_EMPHASIS = np.ones(1, np.float32)
 CITY_PRIOR = 30.0  # events; a city that has seen fewer counts for less
 MIN_RANKED = 256
 
@@ -27,11 +28,8 @@ class Trending(Channel):
             rows, scores = self._overall(live, count)
         if not (city := query.city_key):
             return rows, scores
-        local, shares = live.city_trends.shares(np.array([city]), CITY_EMPHASIS, CITY_PRIOR)
-        rows = summed(np.concatenate((local, rows)), np.concatenate((shares, scores)))[0]
-        scores = live.trends.scores(rows, live.clock.now)
-        scores[: len(local)] += shares
-        return best_of(rows, scores, count)
+        trends = live.trends.counts, live.trends.totals, live.trends.anchors
+        return _with_city(trends, live.clock.now, live.city_trends.tables(), city, rows, count)
 
     def _overall(self, live: Live, count: int) -> Scored:
         known_live, position, known_count = self._ranked_for
@@ -39,3 +37,21 @@ class Trending(Channel):
             self._ranked_for = live, live.position, max(count, MIN_RANKED)
             self._ranked = live.trends.best(max(count, MIN_RANKED), live.catalogue.size, live.clock.now)
         return self._ranked[0][:count], self._ranked[1][:count]
+
+
+@kernel
+def _with_city(
+    trends: tuple[np.ndarray, np.ndarray, np.ndarray],
+    now: float,
+    cities: Tables,
+    city: int,
+    rows: np.ndarray,
+    count: int,
+) -> Scored:
+    local, shares = shares_of(cities, np.full(1, city), np.ones(1, np.float32), CITY_PRIOR)
+    rows = np.concatenate((local, rows))
+    rows = summed(rows, np.zeros(len(rows), np.float32))[0]
+    scores = trend_scores(trends[0], trends[1], trends[2], rows, now)
+    for i, share in enumerate(shares):
+        scores[i] += share
+    return best_of(rows, scores, count)

@@ -1,5 +1,7 @@
 """The items nearest to the user tower's vector, those newer than the bundle included."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fyke_core.kernels import best_of
@@ -16,18 +18,27 @@ class TwoTower(VectorChannel):
         self._encoder = UserEncoder(self.part)
         self._newcomers = Newcomers(self.part, source.settings.channels.two_tower.new_items)
 
+    def prepare(self, queries: Sequence[Query]) -> None:
+        for query, vector in zip(queries, self._vectors(queries), strict=True):
+            query.memo[self.source.name] = vector
+
     def vector(self, query: Query) -> np.ndarray | None:
-        self._newcomers.catch_up(query.live, self.own_rows(query.live))
-        window = self._encoder.window
-        rows = self.table.rows(query.seeds[window])
-        history = self.index.vectors.take(rows, axis=0)
-        if len(rows) and rows.min() < 0:
-            is_new = rows < 0
-            history[is_new] = self._newcomers.vectors_of(query.seed_rows[window][is_new])
-        if query.user_key == 0 and len(rows) == 1 and not history.any():
-            return None  # nothing is similar to an item that has no vector
-        learned = query.record.embedding(self.part.info.stamp, self.index.dimensions)
-        return self._encoder.vector(query, history, query.likes[window], learned)
+        return self._vectors([query])[0]
+
+    def _vectors(self, queries: Sequence[Query]) -> list[np.ndarray | None]:
+        live = queries[0].live
+        self._newcomers.catch_up(live, self.own_rows(live))
+        history, likes, unknown = self._encoder.histories(queries)
+        if len(self._newcomers) and np.count_nonzero(unknown):
+            is_new = unknown != 0
+            history[is_new] = self._newcomers.vectors_of(live.catalogue.table.rows(unknown[is_new]))
+        # Nothing is similar to an item that has no vector.
+        return [
+            None if query.user_key == 0 and len(query.seeds) == 1 and not items.any() else vector
+            for query, items, vector in zip(
+                queries, history, self._encoder.vectors(queries, history, likes), strict=True
+            )
+        ]
 
     def search(self, query: Query, vector: np.ndarray, count: int) -> Scored:
         rows, scores = super().search(query, vector, count)

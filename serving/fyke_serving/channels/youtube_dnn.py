@@ -7,7 +7,7 @@ from fyke_core.keytable import KeyTable
 from fyke_core.towers.graph import Graph
 from fyke_core.towers.saved import Profiles, read_table
 from fyke_serving.channels.base import Source
-from fyke_serving.channels.towers import profile_of
+from fyke_serving.channels.towers import profiles_of
 from fyke_serving.channels.vectors import VectorChannel
 from fyke_serving.query import Query
 
@@ -28,5 +28,5 @@ class YoutubeDnn(VectorChannel):
         history, likes = self._watched[rows], likes * (rows >= 0)
         words = self._word_rows.rows(keys_of(query.record.profile.search_words))
         searches = self._words[words].sum(axis=0) / max(int(np.count_nonzero(words >= 0)), 1)
-        profile = profile_of(query, self._profiles)
+        profile = profiles_of([query], self._profiles)
         return self._graph(history[None], likes[None, None], searches[None, None], profile[None], _AGE)[0, 0]
