@@ -22,7 +22,13 @@ from fyke_core.stores.redis import APPEND, FOLLOWS, RedisStore
 ABANDONED_SECONDS = 2  # too short a time costs a slow writer a retry, and nothing else
 _NEXT = b":next"
 
-_COUNT = "local count = redis.call('GET', KEYS[1]) return count and redis.pcall('INCR', KEYS[1]) and count + 1 or 0"
+# A node that is out of memory refuses to count, and still answers.
+_COUNT = """
+local count = redis.call('GET', KEYS[1])
+if not count then return 0 end
+redis.pcall('INCR', KEYS[1])
+return count + 1
+"""
 
 # KEYS: locks, then each record and its successor. ARGV: the commit's name, then the successors.
 # Returns 1, or 0 for a stale record, or a locked record's key and its holder.
