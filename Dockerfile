@@ -5,7 +5,7 @@ ENV HNSWLIB_NO_NATIVE=1 PIP_NO_CACHE_DIR=1
 RUN python -m venv /opt/fyke
 WORKDIR /source
 COPY . .
-RUN /opt/fyke/bin/pip install --constraint constraints.txt .
+RUN /opt/fyke/bin/pip install --constraint constraints.txt '.[s3]'
 
 FROM python:3.11-slim
 COPY --from=build /opt/fyke /opt/fyke

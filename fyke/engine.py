@@ -11,9 +11,10 @@ from fyke.intake import Intake
 from fyke_core import events as schema
 from fyke_core.api import BatchRequest, ListRequest, RecallRequest, Result, SimilarRequest, request_from
 from fyke_core.errors import FykeError
+from fyke_core.follower import Follower
 from fyke_core.live.replica import compact_feed
 from fyke_core.settings import Settings, load_settings
-from fyke_core.shelf import Follower, Shelf
+from fyke_core.shelf import Shelf
 from fyke_core.stores import open_store
 from fyke_core.stores.base import Store
 from fyke_core.stores.sqlite import SqliteStore
@@ -83,7 +84,9 @@ class Engine:
         from fyke.training import train
 
         self.intake.tidy()
-        return train(self.settings, channels, shown=progress, force=force)
+        trained = train(self.settings, channels, shown=progress, force=force)
+        self.models.expect_change()
+        return trained
 
     def import_files(self, paths: "Paths", *, progress: bool = False, **options: Any) -> "list[FileReport]":
         """Load files as `fyke import` does, and say how each was read. The options are those of `ImportOptions`."""
@@ -129,7 +132,7 @@ class Engine:
 
     def _answer(self, requests: Sequence[ListRequest]) -> list[Result]:
         with self._lock:
-            self.recaller.model = self.models.refresh()
+            self.recaller.model = self.models.for_request()
             marking = [str(request.user) for request in requests if request.mark_exposed]
             # A user's second page must know of the first.
             rounds = [requests] if len(set(marking)) == len(marking) else [[request] for request in requests]

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from fyke_core import events as schema
 from fyke_core.errors import BadInput
 from fyke_core.events import Event
+from fyke_core.follower import Follower
 from fyke_core.live.replica import compact_feed
 from fyke_core.settings import Settings
-from fyke_core.shelf import Follower, Shelf
+from fyke_core.shelf import Shelf
 from fyke_core.stores.base import Store
 from fyke_core.stores.sqlite import SqliteStore
 from fyke_core.times import SECOND

@@ -8,8 +8,7 @@ from typing import Literal
 import httpx
 import msgspec
 
-from fyke_core.bundle import Bundle
-from fyke_core.errors import FykeError
+from fyke_core.errors import BadInput, FykeError, Unavailable
 from fyke_core.log import Log
 from fyke_core.logs import redacted
 from fyke_core.settings import Settings
@@ -94,11 +93,15 @@ def _is_stalled(settings: Settings, has_lag_fallen: Callable[[], bool]) -> bool:
 
 def _model(settings: Settings) -> Iterator[Finding]:
     shelf = Shelf(settings.data)
-    version = shelf.current()
+    try:
+        version = shelf.current()
+    except (BadInput, Unavailable) as error:
+        yield Finding("storage", "problem", str(error), "Correct --data, or the store's endpoint and credentials.")
+        return
     if not version:
         yield Finding("model", "note", "no bundle, so only the live channels answer", "Run `fyke train`.")
         return
-    manifest = Bundle(shelf.folder / version).manifest
+    manifest = shelf.bundle(version).manifest
     minutes = (time.time() - max(part.built for part in manifest.parts.values())) / 60
     unseen = max(Log(settings.data).rows() - manifest.log_rows, 0)
     found = f"{version}, built {minutes:,.0f} minutes ago; {unseen:,} events logged since"

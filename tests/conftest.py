@@ -1,11 +1,13 @@
 """Fixtures for all tests. The servers are shared by the whole session, so each test uses prefixes of its own."""
 
 import os
+import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
+from tests.seaweed import SeaweedFS
 from tests.services import Kafka, NotInstalled, Redis, RedisCluster
 
 
@@ -37,6 +39,28 @@ def redis_cluster_url():
 def kafka_address():
     with running(Kafka()) as kafka:
         yield kafka.address
+
+
+@pytest.fixture(scope="session")
+def seaweed():
+    with running(SeaweedFS()) as store:
+        yield store
+
+
+@pytest.fixture
+def bucket(seaweed, tmp_path, monkeypatch):
+    """An empty s3:// URL. This process, and those that it starts, can reach that store and no other."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+        monkeypatch.delenv(name)
+    for name, value in (seaweed.variables() | {"XDG_CACHE_HOME": str(tmp_path / "cache")}).items():
+        monkeypatch.setenv(name, value)
+    return f"{seaweed.url}/{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def data(request, tmp_path):
+    """The `data` setting, of each kind."""
+    return request.getfixturevalue("bucket") if request.param == "bucket" else str(tmp_path / "data")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The bundle format: an immutable folder with one part per trained channel, and a manifest of checksums."""
 
 import secrets
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from fyke_core.errors import Damaged
 from fyke_core.keytable import KeyTable
 
 FORMAT = 1
-MANIFEST = "manifest.json"
+MANIFEST, MANIFEST_CHECKSUM = "manifest.json", "manifest.checksum"
 
 
 class PartInfo(msgspec.Struct):
@@ -33,6 +34,10 @@ class Manifest(msgspec.Struct):
     log_rows: int  # when training began
     asked: list[str] | None = None  # the channels, if they weren't left to the settings
     score: float | None = None  # Recall@20 of the blend on held-out events
+
+    def files(self) -> dict[str, str]:
+        """The parts' files, by path in the bundle, and their checksums."""
+        return {f"{part}/{name}": digest for part, info in self.parts.items() for name, digest in info.files.items()}
 
 
 class Part:
@@ -73,33 +78,35 @@ class Bundle:
     """A bundle whose files all match their checksums."""
 
     def __init__(self, folder: Path) -> None:
-        self.manifest = read_manifest(folder)
+        self.manifest = decode_manifest(folder.name, lambda name: (folder / name).read_bytes())
         self.version = self.manifest.version
         self.parts = {name: Part(folder / name, info) for name, info in self.manifest.parts.items()}
-        for part in self.parts.values():
-            for name, expected in part.info.files.items():
-                path = part.folder / name
-                if not path.is_file() or checksum(path) != expected:
-                    raise Damaged(f"bundle {self.version} is damaged: {path} is missing or fails its checksum")
+        for name, expected in self.manifest.files().items():
+            if not is_intact(folder / name, expected):
+                raise Damaged(f"bundle {self.version} is damaged: {name} is missing or fails its checksum")
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     body = msgspec.json.format(msgspec.json.encode(manifest))
     (folder / MANIFEST).write_bytes(body)
-    (folder / "manifest.checksum").write_text(xxhash.xxh3_128_hexdigest(body))
+    (folder / MANIFEST_CHECKSUM).write_text(xxhash.xxh3_128_hexdigest(body))
 
 
-def read_manifest(folder: Path) -> Manifest:
+def decode_manifest(version: str, read: Callable[[str], bytes]) -> Manifest:
     try:
-        body = (folder / MANIFEST).read_bytes()
-        if xxhash.xxh3_128_hexdigest(body).encode() != (folder / "manifest.checksum").read_bytes():
-            raise Damaged(f"bundle {folder.name} is damaged: its manifest fails its checksum")
+        body = read(MANIFEST)
+        if xxhash.xxh3_128_hexdigest(body).encode() != read(MANIFEST_CHECKSUM):
+            raise Damaged(f"bundle {version} is damaged: its manifest fails its checksum")
         found = msgspec.json.decode(body)["format"]
         if found != FORMAT:
-            raise Damaged(f"bundle {folder.name} has format {found}; this release reads format {FORMAT}")
+            raise Damaged(f"bundle {version} has format {found}; this release reads format {FORMAT}")
         return msgspec.json.decode(body, type=Manifest)
     except (OSError, msgspec.DecodeError) as error:
-        raise Damaged(f"bundle {folder.name} is damaged: {error}") from None
+        raise Damaged(f"bundle {version} is damaged: {error}") from None
+
+
+def is_intact(path: Path, expected: str) -> bool:
+    return path.is_file() and checksum(path) == expected
 
 
 def checksum(path: Path) -> str:

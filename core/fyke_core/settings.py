@@ -16,6 +16,7 @@ from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
 from fyke_core.options.serve import ServeOptions
 from fyke_core.options.stream import StreamOptions
 from fyke_core.options.train import TrainOptions
+from fyke_core.storage.places import check_url, is_remote
 
 STANDARD_ACTIONS = ("click", "like", "favorite", "share", "add_to_cart", "purchase")
 
@@ -76,6 +77,10 @@ class Settings(Options, frozen=True):
     stream: StreamOptions = StreamOptions()
 
     def __post_init__(self) -> None:
+        if is_remote(self.data):
+            check_url(self.data)
+            if not self.redis:
+                raise ValueError("with a URL as `data`, state lives in Redis: give --redis URL too")
         for name in self.actions.keys() & REQUIRED.keys():
             raise ValueError(f"`{name}` is an event type of its own and can't be an action")
         for name in STANDARD_ACTIONS:

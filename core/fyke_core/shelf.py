@@ -1,118 +1,124 @@
-"""The bundles under a data folder, and the pointer to the one that serves."""
+"""The bundles under a data folder or URL, and the pointer to the one that serves.
 
-import fcntl
-import logging
+A bundle's manifest is stored last and removed first, so the bundles that are listed are whole.
+"""
+
 import os
 import secrets
 import shutil
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from datetime import UTC, datetime
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Generic, TypeVar
 
-from fyke_core.bundle import Bundle, Manifest, write_manifest
-from fyke_core.errors import BadInput
+from fyke_core.bundle import (
+    MANIFEST,
+    MANIFEST_CHECKSUM,
+    Bundle,
+    Manifest,
+    decode_manifest,
+    is_intact,
+    write_manifest,
+)
+from fyke_core.errors import BadInput, Damaged
+from fyke_core.storage import is_remote, local_folder, open_storage, turn
 
-logger = logging.getLogger("fyke.models")
-Loaded = TypeVar("Loaded")
+POINTER = "CURRENT"
+FETCHED_BUNDLES = 3  # that a host keeps
+LONGEST_UPLOAD = timedelta(days=1)
+_TIME = "%Y%m%dT%H%M%S"
 
 
 class Shelf:
     def __init__(self, data: str | os.PathLike[str]) -> None:
-        self.folder = Path(data) / "bundles"
-        self._pointer = str(self.folder / "CURRENT")
+        self.storage, self.is_remote = open_storage(data, "bundles"), is_remote(data)
+        self.folder = self.storage.folder
+        # What this host holds: it can be read while the store is down.
+        self.nearby: Shelf = Shelf(local_folder(data)) if self.is_remote else self
 
     def current(self) -> str | None:
         try:
-            with open(self._pointer, "rb", buffering=0) as file:  # noqa: PTH123 (read on each embedded request)
-                return file.read().decode(errors="replace").strip()
+            return self.storage.read(POINTER).decode(errors="replace").strip()
         except FileNotFoundError:
             return None
 
     def versions(self) -> list[str]:
         """Oldest first."""
-        return sorted(path.name for path in self.folder.glob("[0-9]*") if path.is_dir())
+        return [version for version, names in self._stored().items() if f"{version}/{MANIFEST}" in names]
+
+    def manifest(self, version: str) -> Manifest:
+        return decode_manifest(version, lambda name: self.storage.read(f"{version}/{name}"))
+
+    def bundle(self, version: str) -> Bundle:
+        """Checked, and on this host's disk."""
+        if not self.is_remote:
+            return Bundle(self.folder / version)
+        with turn(self.folder / "fetch.lock"):  # a host's processes download it once between them
+            try:
+                bundle = Bundle(self.folder / version)
+            except Damaged:
+                bundle = self._fetch(version)
+            os.utime(self.folder / version)
+            for unused in sorted(self.folder.glob("[0-9]*"), key=os.path.getmtime)[:-FETCHED_BUNDLES]:
+                shutil.rmtree(unused, ignore_errors=True)
+            return bundle
 
     @contextmanager
     def workshop(self) -> Iterator[Path]:
-        """An empty folder to build in. Trainers take turns, and each clears what a killed one left."""
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with (self.folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            drafts = self.folder / "drafts"
-            shutil.rmtree(drafts, ignore_errors=True)
-            drafts.mkdir()
+        """An empty folder to build in. A host's trainers take turns, and each clears what a killed one left."""
+        with turn(self.folder / "lock"):
+            folder = self.folder / "workshop"
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
             try:
-                yield drafts
+                yield folder
             finally:
-                shutil.rmtree(drafts, ignore_errors=True)
+                shutil.rmtree(folder, ignore_errors=True)
 
     def new_version(self) -> str:
         """A name that sorts after those of all earlier bundles."""
         number = max((int(version.partition("-")[0]) for version in self.versions()), default=0) + 1
-        return f"{number:06}-{datetime.now(UTC):%Y%m%dT%H%M%S}-{secrets.token_hex(2)}"
+        return f"{number:06}-{datetime.now(UTC):{_TIME}}-{secrets.token_hex(2)}"
 
     def publish(self, draft: Path, manifest: Manifest) -> None:
         write_manifest(draft, manifest)
-        for path in (*draft.rglob("*"), draft):
-            sync(path)
-        draft.rename(self.folder / manifest.version)
-        self.point_to(manifest.version)
+        for name in (*manifest.files(), MANIFEST_CHECKSUM, MANIFEST):
+            self.storage.put(f"{manifest.version}/{name}", draft / name)
+        self.storage.write(POINTER, manifest.version.encode())
 
     def point_to(self, version: str) -> None:
         if version not in self.versions():
             raise BadInput(f"there is no bundle {version!r}; `fyke models` lists them")
-        draft = self.folder / f"CURRENT.{secrets.token_hex(4)}"
-        draft.write_text(version)
-        sync(draft)
-        draft.replace(self._pointer)
-        sync(self.folder)
+        self.storage.write(POINTER, version.encode())
 
     def prune(self, keep: int) -> None:
         """Workers that still use a pruned bundle aren't disturbed: its files are mapped or read by then."""
-        for version in self.versions()[:-keep]:
+        stored, whole = self._stored(), self.versions()
+        abandoned = [version for version in stored if version not in whole and _is_old(version)]
+        for version in (*whole[:-keep], *abandoned):
             if version != self.current():
-                shutil.rmtree(self.folder / version, ignore_errors=True)
+                self.storage.remove([f"{version}/{MANIFEST}", *stored.get(version, ())])
+        current, whole = self.current(), self.versions()
+        if whole and current not in whole:  # another host pointed to a bundle just as it was pruned
+            self.point_to(whole[-1])
+
+    def _stored(self) -> dict[str, list[str]]:
+        stored: dict[str, list[str]] = {}
+        for name in self.storage.names():
+            if name[0].isdigit() and "/" in name:
+                stored.setdefault(name.partition("/")[0], []).append(name)
+        return stored
+
+    def _fetch(self, version: str) -> Bundle:
+        """Downloads only the files that an earlier try left missing or wrong."""
+        files = self.manifest(version).files()
+        wanted = [name for name, expected in files.items() if not is_intact(self.folder / version / name, expected)]
+        for name in (*wanted, MANIFEST_CHECKSUM, MANIFEST):
+            with suppress(FileNotFoundError):  # Bundle says which
+                self.storage.fetch(f"{version}/{name}")
+        return Bundle(self.folder / version)
 
 
-def sync(path: Path) -> None:
-    """Make a file, or a folder's entries, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-class Follower(Generic[Loaded]):
-    """Keeps something made from the serving bundle current. A bundle that won't load is refused, and the old stays."""
-
-    def __init__(self, shelf: Shelf, load: Callable[[Bundle | None], Loaded]) -> None:
-        self._shelf, self._load = shelf, load
-        self._lock = threading.Lock()
-        self._tried: str | None = None
-        self.version: str | None = None
-        self.refused: str | None = None  # why the pointer's bundle isn't the loaded one
-        self.current = load(None)
-
-    def refresh(self) -> Loaded:
-        with self._lock:
-            wanted = self._shelf.current()
-            if wanted and wanted != self._tried:
-                self._tried, self.refused = wanted, None
-                # With nothing loaded yet, an earlier bundle is better than none.
-                earlier = [] if self.version else [name for name in reversed(self._shelf.versions()) if name < wanted]
-                any(self._try(version) for version in (wanted, *earlier))
-            return self.current
-
-    def _try(self, version: str) -> bool:
-        try:
-            self.current = self._load(Bundle(self._shelf.folder / version))
-        except Exception as error:
-            self.refused = self.refused or str(error)
-            logger.error("refused bundle %s: %s", version, error)
-            return False
-        self.version = version
-        return True
+def _is_old(version: str) -> bool:
+    """Whether no trainer can still be uploading it."""
+    return version.partition("-")[2] < f"{datetime.now(UTC) - LONGEST_UPLOAD:{_TIME}}"

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fyke_core.settings import Settings
 
 Data = Annotated[
-    str | None, Option(metavar="DIR", help="Folder for the log, bundles and embedded state [default: data]")
+    str | None, Option(metavar="DIR", help="For the log, bundles and embedded state; or an s3:// URL [default: data]")
 ]
 Kafka = Annotated[str | None, Option(metavar="HOST:PORT", help="Kafka brokers, to leave embedded mode")]
 Redis = Annotated[str | None, Option(metavar="URL", help="Redis, to leave embedded mode")]

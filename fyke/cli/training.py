@@ -54,7 +54,6 @@ def models(
 ) -> None:
     """List the bundles, or go back to an earlier one."""
     from fyke.cli.tables import print_table
-    from fyke_core.bundle import Bundle, read_manifest
     from fyke_core.shelf import Shelf
 
     shelf = Shelf(settings_of(config, data, kafka, redis).data)
@@ -64,13 +63,13 @@ def models(
             raise BadInput("there is no earlier bundle to go back to")
     if use:
         if use in shelf.versions():
-            Bundle(shelf.folder / use)  # refuses a damaged one
+            shelf.bundle(use)  # refuses a damaged one
         shelf.point_to(use)
     rows = []
     for version in shelf.versions():
         row = ["serving" if version == shelf.current() else "", version]
         try:
-            manifest = read_manifest(shelf.folder / version)
+            manifest = shelf.manifest(version)
         except Damaged:
             rows.append([*row, "damaged"])
             continue

@@ -18,8 +18,9 @@ import uvicorn
 from fyke.intake import Intake
 from fyke.server.ports import Ports
 from fyke.server.rehearsal import Rehearsal, rehearse_on_real_items
+from fyke_core.follower import Follower
 from fyke_core.settings import Settings
-from fyke_core.shelf import Follower, Shelf
+from fyke_core.shelf import Shelf
 from fyke_core.stores import open_store
 from fyke_serving.console.routes import console_routes
 from fyke_serving.console.timeline import Timeline

@@ -100,7 +100,7 @@ def train(
 
 def _serving(shelf: Shelf) -> Bundle | None:
     try:
-        return Bundle(shelf.folder / version) if (version := shelf.current()) else None
+        return shelf.bundle(version) if (version := shelf.current()) else None
     except Damaged:
         return None
 

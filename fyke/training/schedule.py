@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 
 from fyke.training import train
-from fyke_core.bundle import Manifest, read_manifest
+from fyke_core.bundle import Manifest
 from fyke_core.errors import Damaged
 from fyke_core.log import Log
 from fyke_core.settings import Settings
@@ -73,6 +73,6 @@ class Schedule:
 
     def _manifest(self, version: str | None) -> Manifest | None:
         try:
-            return read_manifest(self._shelf.folder / version) if version else None
+            return self._shelf.manifest(version) if version else None
         except Damaged:
             return None

@@ -29,8 +29,8 @@ Progress = Callable[[int], None]
 
 def apply_log(applier: Applier, log: Log, progress: Progress = lambda rows: None) -> None:
     """Apply all that the log holds, in bounded memory, and then its tombstones."""
-    log.folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".replay-", dir=log.folder.parent) as folder:
+    log.storage.folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".replay-", dir=log.storage.folder.parent) as folder:
         spool = Spool(Path(folder))
         spool.add_all(log.scan())
         for rows in spool.in_time_order():

@@ -3,16 +3,15 @@
 Events can be applied in any order and any number of times, so the stream workers carry on meanwhile.
 """
 
-import fcntl
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
 
 from fyke_core.errors import BadInput
 from fyke_core.live.replica import compact_feed
 from fyke_core.log import Log
 from fyke_core.settings import Settings
+from fyke_core.storage import local_folder, turn
 from fyke_core.stores.sqlite import SqliteStore
 from fyke_stream import journal
 from fyke_stream.apply import Applier
@@ -28,27 +27,28 @@ Progress = Callable[[int], None]
 
 def rebuild(settings: Settings, progress: Progress = lambda events: None) -> None:
     """Replace the state with what the events give. `progress` is told how many more are done."""
-    data = Path(settings.data)
+    data = local_folder(settings.data)
     is_embedded = not (settings.redis or settings.kafka)
     has_journal = (data / "state.sqlite").exists()
-    if not (has_journal or Log(data).files()):  # a mistyped folder mustn't cost the state
-        raise BadInput(f"there is no log in {data} to rebuild from")
+    if not (has_journal or Log(settings.data).files()):  # a mistyped folder mustn't cost the state
+        raise BadInput(f"there is no log in {settings.data} to rebuild from")
     if has_journal or is_embedded:
         with closing(SqliteStore(data)) as embedded:
             if is_embedded:
                 with embedded.transaction():  # readers see the old state until it ends, and so does a crash
                     journal.move_to_log(embedded, settings.data)
                     embedded.clear()
-                    apply_log(Applier(embedded, settings), Log(data), progress)
+                    apply_log(Applier(embedded, settings), Log(settings.data), progress)
                 compact_feed(embedded, settings)
                 return
             journal.move_to_log(embedded, settings.data)
     ledger = Ledger(settings, timeout=30)
-    with closing(ledger.store), _turn(data):
+    with closing(ledger.store), _turn(settings):
         with brokers_of(settings) as brokers:
             brokers.prepare()
         ledger.lose_everything()  # if this is interrupted, the stream workers finish it
         ledger.store.clear()
+        ledger.lose_everything()  # again: what another host has restored meanwhile is gone too
         _fill_gaps(settings, ledger, progress)
 
 
@@ -56,7 +56,7 @@ def restore_if_lost(settings: Settings, ledger: Ledger) -> bool:
     """Fill the gaps that the ledger shows. Returns whether there were any."""
     if not ledger.gaps()[0]:
         return False
-    with _turn(Path(settings.data)):
+    with _turn(settings):
         if not ledger.gaps()[0]:
             return False
         logger.warning("Redis has lost events that were applied; restoring them")
@@ -65,12 +65,9 @@ def restore_if_lost(settings: Settings, ledger: Ledger) -> bool:
     return True
 
 
-@contextmanager
-def _turn(data: Path) -> Iterator[None]:
-    data.mkdir(parents=True, exist_ok=True)
-    with (data / "rebuild.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
+def _turn(settings: Settings) -> AbstractContextManager[None]:
+    """Saves work on one host. Hosts that restore at once only repeat each other."""
+    return turn(local_folder(settings.data) / "rebuild.lock")
 
 
 def _fill_gaps(settings: Settings, ledger: Ledger, progress: Progress) -> None:

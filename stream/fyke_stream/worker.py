@@ -20,10 +20,11 @@ from prometheus_client import start_http_server
 
 from fyke_core import events as schema
 from fyke_core.errors import BadInput, FykeError, Unavailable
+from fyke_core.follower import Follower
 from fyke_core.log import Log
 from fyke_core.logs import configure_logging
 from fyke_core.settings import Settings
-from fyke_core.shelf import Follower, Shelf
+from fyke_core.shelf import Shelf
 from fyke_core.stores.sqlite import SqliteStore
 from fyke_stream.apply import Applier
 from fyke_stream.compactor import Compactor

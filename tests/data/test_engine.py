@@ -100,7 +100,7 @@ def test_deletion_survives_compaction_a_rebuild_and_a_replay(tmp_path, engine):
     engine.ingest({"type": "item", "item": "back", "ts": 300})
     engine.compact()
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and b"erased" in path.read_bytes()]
-    assert "erased" not in repr(pl.read_parquet(Log(engine.settings.data).files()).rows())
+    assert "erased" not in repr(pl.read_parquet(Log(engine.settings.data).storage.folder / "*.parquet").rows())
     rebuild(engine.settings)
     engine.ingest(earlier)
     assert history(engine, "erased-user") == history(engine, "erased-guest") == []

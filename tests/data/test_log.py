@@ -1,16 +1,17 @@
 """Reading and compacting the log."""
 
+import itertools
 import os
 import random
 import threading
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 import pytest
 
 from fyke_core import events
 from fyke_core.errors import Damaged
-from fyke_core.log import SCHEMA, Log, as_rows, folder, to_frame
+from fyke_core.log import SCHEMA, Log, as_rows, files, to_frame
 from fyke_core.log.spool import Spool
 
 
@@ -35,7 +36,14 @@ def listed(frame):
 
 
 def stored(log):
-    return listed(folder.scan_files(log.files()))
+    return listed(pl.concat(map(pl.read_parquet, map(log.storage.read, log.files()))))
+
+
+def on_host(data, folder):
+    """The log, with a lock and a spool of its own."""
+    log = Log(data)
+    log.storage.folder = folder
+    return log
 
 
 KEPT = [
@@ -67,8 +75,8 @@ EXPECTED = listed(rows(*KEPT, *STRIPPED))
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_deleted_rows_are_hidden_then_erased_in_any_order_of_arrival(tmp_path, seed):
-    log, chance, waiting = Log(tmp_path), random.Random(seed), [*HISTORY, *HISTORY, *DELETIONS]
+def test_deleted_rows_are_hidden_then_erased_in_any_order_of_arrival(data, seed):
+    log, chance, waiting = Log(data), random.Random(seed), [*HISTORY, *HISTORY, *DELETIONS]
     if seed:  # erasing can't be undone, so the merge that shields a stretch comes first
         chance.shuffle(waiting)
         log.append(rows(merge("device", "ann", 2)))
@@ -81,8 +89,8 @@ def test_deleted_rows_are_hidden_then_erased_in_any_order_of_arrival(tmp_path, s
     assert listed(log.scan()) == stored(log) == EXPECTED
 
 
-def test_a_replay_after_compaction_stays_dropped_and_only_hashes_remain(tmp_path):
-    log = Log(tmp_path)
+def test_a_replay_after_compaction_stays_dropped_and_only_hashes_remain(data):
+    log = Log(data)
     log.append(rows(*HISTORY, *DELETIONS))
     log.compact()
     held = log.tombstones()
@@ -93,8 +101,8 @@ def test_a_replay_after_compaction_stays_dropped_and_only_hashes_remain(tmp_path
     assert stored(log) == EXPECTED and log.tombstones().equals(held)
 
 
-def test_an_event_with_an_id_counts_once_at_its_earliest_time(tmp_path):
-    log = Log(tmp_path)
+def test_an_event_with_an_id_counts_once_at_its_earliest_time(data):
+    log = Log(data)
     for time in (5, 3, 4):
         log.append(rows(click("u", "i", time, id="e")))
         log.compact()
@@ -102,17 +110,17 @@ def test_an_event_with_an_id_counts_once_at_its_earliest_time(tmp_path):
 
 
 @pytest.mark.parametrize("copied_bytes", [0, 1 << 20])
-def test_a_scan_outlives_compaction(tmp_path, monkeypatch, copied_bytes):
-    monkeypatch.setattr(folder, "COPIED_BYTES", copied_bytes)
-    log = Log(tmp_path)
+def test_a_scan_outlives_compaction(data, monkeypatch, copied_bytes):
+    monkeypatch.setattr(files, "COPIED_BYTES", copied_bytes)
+    log = Log(data)
     log.append(rows(*HISTORY))
     scan, before = log.scan().filter(pl.col("ts") > 0), log.files()
     log.append(rows(*DELETIONS))
     log.compact()
-    assert not before[0].exists() and listed(scan) == listed(rows(*HISTORY))
+    assert before[0] not in log.files() and listed(scan) == listed(rows(*HISTORY))
 
 
-def test_a_crash_at_any_step_loses_and_revives_nothing(tmp_path, monkeypatch):
+def test_a_crash_at_any_step_loses_and_revives_nothing(data, monkeypatch):
     class Crash(BaseException):
         pass
 
@@ -126,13 +134,13 @@ def test_a_crash_at_any_step_loses_and_revives_nothing(tmp_path, monkeypatch):
         return act
 
     for crash_at in range(100):
-        log, steps = Log(tmp_path / str(crash_at)), crash_at
+        log, steps = Log(f"{data}/{crash_at}"), crash_at
         log.append(rows(*HISTORY))
         log.compact()
         log.append(rows(*DELETIONS, *KEPT))
         with monkeypatch.context() as patch:
-            for name in ("rename", "replace", "unlink"):
-                patch.setattr(Path, name, failing(getattr(Path, name)))
+            for name in ("put", "remove"):
+                patch.setattr(log.storage, name, failing(getattr(log.storage, name)))
             try:
                 log.compact()
                 break
@@ -144,52 +152,129 @@ def test_a_crash_at_any_step_loses_and_revives_nothing(tmp_path, monkeypatch):
     assert 6 < crash_at < 99
 
 
-def test_appends_and_scans_during_compaction(tmp_path):
-    log, done = Log(tmp_path), threading.Event()
+def test_appends_and_scans_during_compaction(data, tmp_path):
+    log, done = Log(data), threading.Event()
 
-    def keep_compacting():
+    def keep_compacting(rival):
         while not done.wait(0.005):
-            log.compact()
+            rival.compact()
 
-    threads = [threading.Thread(target=keep_compacting) for _ in range(2)]
-    for thread in threads:
-        thread.start()
-    try:
-        for count in range(1, 31):
-            log.append(rows(click("u", count, count)))
-            assert len(log.scan().collect()) == count
-    finally:
-        done.set()
-        for thread in threads:
-            thread.join()
+    with ThreadPoolExecutor() as pool:
+        rivals = [pool.submit(keep_compacting, on_host(data, tmp_path / name)) for name in "ab"]
+        try:
+            for count in range(1, 21):
+                log.append(rows(click("u", count, count), click("u", 1, 1)))
+                assert len(log.scan().collect()) == count
+        finally:
+            done.set()
+    for rival in rivals:
+        rival.result()
+    log.compact()
+    assert len(stored(log)) == 20
 
 
-def test_files_stay_few_and_rows_are_copied_few_times(tmp_path):
-    log, written = Log(tmp_path), {}
+def test_rival_compactions_lose_and_revive_nothing_in_any_interleaving(data, tmp_path):
+    """One host's whole compaction falls before each step of another's, and new rows arrive just before it."""
+    for pause_at in range(100):
+        log = Log(f"{data}/{pause_at}")
+        slow, quick = (on_host(f"{data}/{pause_at}", tmp_path / name) for name in ("slow", "quick"))
+        log.append(rows(*HISTORY[:9]))
+        log.compact()
+        log.append(rows(*HISTORY, DELETIONS[0]))
+        steps = itertools.count()
+
+        def paused(action, log=log, quick=quick, steps=steps, pause_at=pause_at):
+            def act(*arguments):
+                if next(steps) == pause_at:
+                    log.append(rows(*KEPT, DELETIONS[1]))
+                    quick.compact()
+                return action(*arguments)
+
+            return act
+
+        for name in ("put", "remove", "open"):
+            setattr(slow.storage, name, paused(getattr(slow.storage, name)))
+        slow.compact()
+        if next(steps) <= pause_at:
+            break
+        assert listed(log.scan()) == EXPECTED
+        log.compact()
+        assert stored(log) == EXPECTED
+    assert 8 < pause_at < 99
+
+
+def test_two_compactions_do_not_each_drop_the_others_copy(data, tmp_path):
+    first, second = (on_host(data, tmp_path / name) for name in "ab")
+    first.append(rows(*KEPT))
+    first.compact()
+    (name,), index = first.files(), first.storage.read(files.INDEX)
+    twin = f"1{name}"
+    first.storage.write(twin, first.storage.read(name))
+    put = first.storage.put
+
+    def put_after_a_rival(*arguments):
+        first.storage.put = put
+        second.storage.write(files.INDEX, index.replace(name.encode(), twin.encode()))
+        second.compact()
+        put(*arguments)
+
+    first.storage.put = put_after_a_rival
+    first.compact()
+    assert listed(Log(data).scan()) == listed(rows(*KEPT))
+
+
+def test_a_listing_that_a_compaction_cuts_through_is_taken_again(data):
+    log, reader = Log(data), Log(data)
+    log.append(rows(*KEPT))
+    names = reader.storage.names
+
+    def torn():
+        reader.storage.names, before = names, names()
+        log.compact()
+        return sorted({*before} & {*names()})
+
+    reader.storage.names = torn
+    assert listed(reader.scan()) == listed(rows(*KEPT))
+
+
+def test_a_damaged_index_costs_only_work(data):
+    log = Log(data)
+    log.append(rows(*HISTORY, *DELETIONS))
+    log.compact()
+    log.storage.write(files.INDEX, b"\xff{")
+    log.append(rows(*HISTORY))
+    assert listed(log.scan()) == EXPECTED
+    log.compact()
+    assert stored(log) == EXPECTED
+
+
+def test_files_stay_few_and_rows_are_copied_few_times(data):
+    log, written = Log(data), {}
     for count in range(32):
         log.append(rows(*(click("u", item, count) for item in range(10))))
         log.compact()
-        written |= {file: len(pl.read_parquet(file)) for file in log.files()}
+        written |= {file: len(pl.read_parquet(log.storage.read(file))) for file in log.files()}
         assert len(log.files()) <= 5
-    files = log.files()
+    before = log.files()
     log.compact()
-    assert log.files() == files and log.rows() == 320 and sum(written.values()) <= 5 * 320
+    assert log.files() == before and log.rows() == 320 and sum(written.values()) <= 5 * 320
 
 
-def test_a_killed_writers_draft_is_removed_once_it_is_old(tmp_path):
-    log = Log(tmp_path)
+def test_a_killed_writers_draft_is_removed_once_it_is_old(data):
+    log = Log(data)
     log.append(rows(*KEPT))
+    drafts = log.storage.folder / "drafts"
     for name in ("old", "new"):
-        (log.folder / f"{name}.draft").touch()
-    os.utime(log.folder / "old.draft", (0, 0))
+        (drafts / f"{name}.draft").touch()
+    os.utime(drafts / "old.draft", (0, 0))
     log.compact()
-    assert [path.stem for path in log.folder.glob("*.draft")] == ["new"]
+    assert [path.stem for path in drafts.iterdir()] == ["new"]
 
 
-def test_a_damaged_file_is_named(tmp_path):
-    log = Log(tmp_path)
+def test_a_damaged_file_is_named(data):
+    log = Log(data)
     log.append(rows(*KEPT))
-    (log.folder / "9-bad.parquet").write_bytes(b"PAR1, cut short")
+    log.storage.write("9-bad.parquet", b"PAR1, cut short")
     for action in (log.scan, log.compact, log.rows):
         with pytest.raises(Damaged, match=r"9-bad\.parquet"):
             action()

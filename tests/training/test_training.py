@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 from fyke import BadInput
 from fyke.cli import app
 from fyke.training.schedule import Schedule
-from fyke_core.bundle import read_manifest
 from fyke_core.ids import key_of
 from fyke_core.log import Log
 from fyke_core.shelf import Shelf
@@ -20,7 +19,7 @@ SHAPE = {"users": 1500, "groups": 25, "per_group": 24}
 
 def manifest(engine):
     shelf = Shelf(engine.settings.data)
-    return read_manifest(shelf.folder / shelf.current())
+    return shelf.manifest(shelf.current())
 
 
 def test_the_blend_keeps_what_helps_and_drops_what_does_not(tmp_path):

@@ -1,106 +1,109 @@
 """Rewrites the log's files: without deleted rows, without repeats, and fewer.
 
-It is safe to kill at any point. The tombstones are saved before anything is erased; a file loses its mark before its
-rows are copied; and it is removed only once the copies are durable. So a crash leaves at worst repeats in unmarked
-files, which readers drop and the next compaction removes.
+It can be killed at any point, and run on several hosts at once, because of three rules:
+
+- Tombstones are saved before anything is erased.
+- A file is removed only once the copies of its rows are durable.
+- An appended row is dropped if a compacted file has it, but a compacted row is always copied. Otherwise two
+  compactions could each drop a row that they see in the other's file.
+
+So a crash or a race leaves at worst repeats in files outside the index, which readers drop and the next run removes.
 """
 
-import fcntl
 import shutil
-import time
 from pathlib import Path
 
 import polars as pl
 
-from fyke_core.log.folder import Log, mark_of, scan_files
+from fyke_core.log.files import COMPACTED, DELETED, Files
 from fyke_core.log.rows import SCHEMA, without_repeats
 from fyke_core.log.spool import Spool
-from fyke_core.log.tombstones import Erasure, fingerprint, tombstones_after
-from fyke_core.shelf import sync
+from fyke_core.log.tombstones import Erasure, fingerprint
+from fyke_core.storage import turn
 
 FULL_ROWS, FULL_BYTES = 250_000, 4 << 20  # a file that reaches either is not merged again
-STALE_DRAFT_SECONDS = 3600
 
 
-def compact(log: Log) -> None:
-    if not log.folder.exists():
+def compact(files: Files) -> None:
+    storage = files.storage
+    storage.remove_stale_drafts()
+    if not files.snapshot(with_rows=False).unclean:
         return
-    with (log.folder / "compaction.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        shutil.rmtree(log.folder / "spool", ignore_errors=True)
-        for draft in log.folder.glob("*.draft"):
-            _remove_if_stale(draft)
-        held, files = log.held_tombstones(), log.files()
-        fresh = [file for file in files if not mark_of(file)]
-        tombstones = tombstones_after(held, scan_files(fresh), scan_files(files)) if fresh else held
-        if not tombstones.equals(held):
-            log.write(tombstones, log.tombstones_file)
-        mark, affected = fingerprint(tombstones), []
-        for file in files:
-            if mark_of(file) not in ("", mark):
-                if Erasure(tombstones, scan_files([file])):
-                    affected.append(file)
-                else:
-                    _marked(log, file, mark)
-        for file in affected:  # one at a time, to need little spare disk
-            _rewrite(log, [file], tombstones, mark)
+    with turn(storage.folder / "compaction.lock"):  # a host has one spool
+        shutil.rmtree(storage.folder / "spool", ignore_errors=True)
+        _Compaction(files, storage.folder / "spool").run()
+
+
+class _Compaction:
+    def __init__(self, files: Files, spool: Path) -> None:
+        self._files, self._spool, self._snapshot = files, spool, files.snapshot()
+        self._tombstones = self._snapshot.tombstones()
+        self._mark, self._indexed = self._snapshot.listing.index.mark, dict(self._snapshot.listing.index.files)
+
+    def run(self) -> None:
+        snapshot, mark = self._snapshot, fingerprint(self._tombstones)
+        fresh = [name for name in snapshot.sources if name not in self._indexed]
+        superseded = snapshot.listing.tombstone_names
+        if len(superseded) > 1 or not self._tombstones.equals(snapshot.held):
+            self._files.add(self._tombstones, DELETED)
+            self._replace(superseded)
+        if self._mark != mark:
+            for name in list(self._indexed):  # one at a time, to need little spare space
+                if Erasure(self._tombstones, snapshot.scan([name])):
+                    self._rewrite([name])
+            self._mark = mark
+            self._replace([])
         if fresh:
-            fresh += [_marked(log, file, "") for file in _worth_merging(log, mark, _rows_in(fresh))]
-            _rewrite(log, fresh, tombstones, mark)
+            fresh += self._overlapping([name for name in fresh if name.endswith(COMPACTED)])
+            self._rewrite(fresh + self._worth_merging(fresh))
+
+    def _overlapping(self, strays: list[str]) -> list[str]:
+        """Indexed files that may share rows with those that a killed or a rival compaction wrote."""
+        if not strays:
+            return []
+        times = self._snapshot.scan(strays).select(pl.col("ts").unique()).collect().to_series()
+        return [name for name in self._indexed if len(_at(times, self._snapshot.scan([name])).head(1).collect())]
+
+    def _worth_merging(self, new: list[str]) -> list[str]:
+        """A small file joins new rows once they are half its size, so that a row is copied only a few times."""
+        small = [name for name, size in self._indexed.items() if size < FULL_BYTES and name not in new]
+        chosen, rows = [], sum(map(self._files.rows_in, new))
+        for count, name in sorted((self._files.rows_in(name), name) for name in small):
+            if count < min(2 * rows, FULL_ROWS):
+                chosen.append(name)
+                rows += count
+        return chosen
+
+    def _rewrite(self, names: list[str]) -> None:
+        sources, rows = self._snapshot.sources, self._snapshot.scan(names)
+        for name in names:
+            del sources[name]
+            self._indexed.pop(name, None)
+        self._spool.mkdir()
+        try:
+            spool = Spool(self._spool)
+            spool.add_all(Erasure(self._tombstones, rows).applied_to(rows))
+            for piece in spool.in_time_order():
+                unique = _not_in(self._snapshot.scan(self._indexed), without_repeats(piece.lazy()).collect())
+                if len(unique):
+                    name, size, source = self._files.add_compacted(unique.sort("ts"))
+                    self._indexed[name], sources[name] = size, source
+        finally:
+            shutil.rmtree(self._spool)
+        self._replace(names)
+
+    def _replace(self, names: list[str]) -> None:
+        self._files.replace(names, self._mark, self._indexed)
 
 
-def _remove_if_stale(draft: Path) -> None:
-    """What a killed writer left. Another may be finishing its draft right now."""
-    try:
-        if draft.stat().st_mtime < time.time() - STALE_DRAFT_SECONDS:
-            draft.unlink()
-    except FileNotFoundError:
-        return
-
-
-def _marked(log: Log, file: Path, mark: str) -> Path:
-    name = file.name.partition(".")[0]
-    with log.locked(fcntl.LOCK_EX):
-        return file.rename(file.with_name(f"{name}.{mark}.parquet" if mark else f"{name}.parquet"))
-
-
-def _rows_in(files: list[Path]) -> int:
-    return scan_files(files).select(pl.len()).collect().item()
-
-
-def _worth_merging(log: Log, mark: str, rows: int) -> list[Path]:
-    """A small file joins new rows once they are half its size, so that a row is copied only a few times in its life."""
-    small = [file for file in log.files() if mark_of(file) == mark and file.stat().st_size < FULL_BYTES]
-    chosen = []
-    for size, file in sorted((_rows_in([file]), file) for file in small):
-        if size < min(2 * rows, FULL_ROWS):
-            chosen.append(file)
-            rows += size
-    return chosen
-
-
-def _rewrite(log: Log, files: list[Path], tombstones: pl.DataFrame, mark: str) -> None:
-    folder, rows = log.folder / "spool", scan_files(files)
-    folder.mkdir()
-    try:
-        spool = Spool(folder)
-        spool.add_all(Erasure(tombstones, rows).applied_to(rows))
-        for piece in spool.in_time_order():
-            clean = scan_files([file for file in log.files() if mark_of(file) == mark])
-            log.append(_not_in(clean, without_repeats(piece.lazy()).collect()).sort("ts"), mark)
-    finally:
-        shutil.rmtree(folder)
-    with log.locked(fcntl.LOCK_EX):
-        for file in files:
-            file.unlink()
-    sync(log.folder)
+def _at(times: pl.Series, rows: pl.LazyFrame) -> pl.LazyFrame:
+    """Copies have equal times, so Parquet's statistics spare most of the log from being read."""
+    time = pl.col("ts")
+    return rows.filter(time.is_between(pl.lit(times.min()), pl.lit(times.max()))).filter(time.is_in(times.implode()))
 
 
 def _not_in(held: pl.LazyFrame, rows: pl.DataFrame) -> pl.DataFrame:
-    """Copies have equal times, so Parquet's statistics spare most of the log from being read."""
-    time, whole_row = pl.col("ts"), pl.struct(pl.all()).hash()
-    near = held.filter(time.is_between(*rows.select(first=time.min(), last=time.max()).row(0)))
-    near = near.filter(time.is_in(rows["ts"].implode()))
+    near, whole_row = _at(rows["ts"], held), pl.struct(pl.all()).hash()
     if near.head(1).collect().is_empty():
         return rows
     copies = near.filter(whole_row.is_in(rows.select(whole_row).to_series().implode())).collect()

@@ -33,7 +33,7 @@ def tombstones_after(held: pl.DataFrame, fresh: pl.LazyFrame, everything: pl.Laz
     for kind in _HASHES:
         deleted = news.filter(type=f"delete_{kind}")
         found.append(_tombstones(kind, deleted.select(id=kind, after=ALWAYS, until="ts")))
-    tombstones = _tidied(found)
+    tombstones = tidied(found)
     if news.is_empty() or "user" not in tombstones["kind"]:
         return tombstones
     merges = everything.filter(_IS_MERGE).select("ts", "user", guest=_GUEST).unique().collect()
@@ -41,7 +41,7 @@ def tombstones_after(held: pl.DataFrame, fresh: pl.LazyFrame, everything: pl.Laz
     merges = merges.with_columns(after=pl.col("ts").shift(fill_value=ALWAYS).over("guest"))
     while True:  # an account can have been merged into another in turn
         doomed = merges.filter(_covered(_spans(tombstones, "user", merges["user"]), pl.col("user")))
-        more = _tidied([tombstones, _tombstones("user", doomed.select(id="guest", after="after", until="ts"))])
+        more = tidied([tombstones, _tombstones("user", doomed.select(id="guest", after="after", until="ts"))])
         if more.equals(tombstones):
             return tombstones
         tombstones = more
@@ -110,7 +110,7 @@ def _hashes(kind: str, ids: pl.Series) -> pl.Series:
     return pl.Series(list(map(_HASHES[kind], ids.to_list())), dtype=pl.Binary)
 
 
-def _tidied(pieces: list[pl.DataFrame]) -> pl.DataFrame:
+def tidied(pieces: list[pl.DataFrame]) -> pl.DataFrame:
     """In one order, and without those that a deletion covers anyway."""
     tombstones = pl.concat(pieces).group_by("kind", "hash", "after").agg(pl.max("until"))
     is_deletion = pl.col("after") == ALWAYS

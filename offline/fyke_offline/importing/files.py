@@ -16,6 +16,7 @@ from fyke_core.events import REQUIRED
 from fyke_core.log import SCHEMA
 from fyke_core.log.spool import Spool
 from fyke_core.settings import Settings
+from fyke_core.storage import local_folder
 from fyke_core.times import SECOND
 from fyke_offline.importing.chunk import BadRow
 from fyke_offline.importing.convert import Converter
@@ -33,10 +34,11 @@ def import_files(
     paths: Paths, settings: Settings, options: ImportOptions, load: Load, progress: Progress, now: float
 ) -> list[FileReport]:
     """Pass the files' rows to `load` in time order, in pieces. Bad rows go to `rejected/` in the data folder."""
-    Path(settings.data).mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".import-", dir=settings.data) as folder:
+    nearby = local_folder(settings.data)
+    nearby.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".import-", dir=nearby) as folder:
         spool, reports = Spool(Path(folder)), list[FileReport]()
-        for rows in _read(paths, settings, options, reports, progress, now, Path(settings.data) / "rejected"):
+        for rows in _read(paths, settings, options, reports, progress, now, nearby / "rejected"):
             spool.add(rows)
         if spool.size:
             with progress.task("load") as advance:

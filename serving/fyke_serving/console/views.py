@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import msgspec
 
 from fyke_core.api import RecallRequest, Result
-from fyke_core.bundle import read_manifest
 from fyke_core.errors import Damaged
 from fyke_core.events import Id
 from fyke_core.ids import keys_of
@@ -65,8 +64,9 @@ def overview(recaller: Recaller, samples: Samples, timeline: Iterable[Point], un
         seconds = samples["channel_seconds_total"][name,] / calls if calls else None
         clicks = samples["clicks_total"].get((variant, name), 0)
         channels.append(ChannelRow(variant, name, served, clicks, seconds, errors))
-    shelf = Shelf(recaller.settings.data)
+    shelf = Shelf(recaller.settings.data).nearby  # this runs between requests, which mustn't wait for an object store
     states = {shelf.current(): "refused" if samples["model_refused"][()] else "", recaller.model.version: "serving"}
+    versions = sorted({*shelf.versions(), *(name for name, state in states.items() if name and state)}, reverse=True)
     return Overview(
         embedded=not recaller.settings.redis,
         unready=unready,
@@ -76,15 +76,15 @@ def overview(recaller: Recaller, samples: Samples, timeline: Iterable[Point], un
         available=list(recaller.model.channels),
         timeline=list(timeline),
         channels=channels,
-        bundles=[_bundle_row(shelf, version, states.get(version, "")) for version in reversed(shelf.versions())],
+        bundles=[_bundle_row(shelf, version, states.get(version, "")) for version in versions],
     )
 
 
 def _bundle_row(shelf: Shelf, version: str, state: str) -> BundleRow:
     try:
-        manifest = read_manifest(shelf.folder / version)
+        manifest = shelf.manifest(version)
     except Damaged:
-        return BundleRow(version, "damaged")
+        return BundleRow(version, state or "damaged")
     built = max((part.built for part in manifest.parts.values()), default=None)
     return BundleRow(version, state, built, manifest.log_rows, manifest.score, list(manifest.parts))
 

@@ -15,7 +15,7 @@ import msgspec
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from fyke_core.shelf import Follower
+from fyke_core.follower import Follower
 from fyke_serving.model import Model
 from fyke_serving.recaller import Recaller
 from fyke_serving.service.service import Service

@@ -52,7 +52,7 @@ class Archiver:
             try:
                 await asyncio.to_thread(self._log.append, rows)
             except (OSError, pl.exceptions.ComputeError) as error:
-                raise Unavailable(f"the log in {self._log.folder} can't be written: {error}") from None
+                raise Unavailable(f"the log in {self._log.storage.address} can't be written: {error}") from None
             metrics.ARCHIVED.inc(len(rows))
         durable, self._offsets, self._frames, self._bytes = self._offsets, {}, [], 0
         return durable
