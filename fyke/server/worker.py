@@ -26,6 +26,7 @@ from fyke_serving.console.routes import console_routes
 from fyke_serving.console.timeline import Timeline
 from fyke_serving.http.app import App
 from fyke_serving.http.openapi import openapi
+from fyke_serving.http.protocol import OneWriteProtocol
 from fyke_serving.http.routes import Route, api_routes, constant
 from fyke_serving.model import Model
 from fyke_serving.recaller import Recaller
@@ -119,7 +120,7 @@ async def _serve_http(app: App, listener: socket.socket, on_listening: Callable[
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http="httptools",
+        http=OneWriteProtocol,
         ws="none",
         lifespan="off",
         log_config=None,

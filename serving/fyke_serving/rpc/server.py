@@ -16,7 +16,7 @@ from fyke_core.api import BatchRequest, RecallRequest, SimilarRequest, request_f
 from fyke_core.errors import BadInput
 from fyke_core.events import MAX_BODY_BYTES
 from fyke_serving.rpc import fyke_pb2 as pb
-from fyke_serving.rpc.convert import as_message, as_plain
+from fyke_serving.rpc.convert import as_plain, serialized
 from fyke_serving.service.access import Access, Role
 from fyke_serving.service.failures import status_and_message
 from fyke_serving.service.metrics import Metrics
@@ -69,7 +69,7 @@ def _handler(method: _Method, service: Service, access: Access, metrics: Metrics
                 )
             with service:
                 answer = await method.answer(_fields(method.request, body))
-            reply = as_message(method.reply, answer).SerializeToString()
+            reply = serialized(method.reply, answer)
         except Exception as error:
             status, reason = status_and_message(error)
             context.set_code(_CODES[status])
