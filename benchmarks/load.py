@@ -23,8 +23,9 @@ CONNECTIONS = 32
 _CYCLE = """
 local requests, sent = {}, 0
 function init()
-  for body in io.lines("%s") do
-    requests[#requests + 1] = wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body)
+  for line in io.lines("%s") do
+    local method, path, body = line:match("(%%S+) (%%S+) ?(.*)")
+    requests[#requests + 1] = wrk.format(method, path, {["Content-Type"] = "application/json"}, body)
   end
 end
 function request()
@@ -36,11 +37,16 @@ end
 
 def saturate(url: str, bodies: list[dict], seconds: int, connections: int = CONNECTIONS) -> int:
     """How many recalls wrk got answered, with a request in flight on each connection."""
+    return cycle(url, [f"POST /v1/recall {json.dumps(body)}" for body in bodies], seconds, connections)
+
+
+def cycle(url: str, requests: list[str], seconds: int, connections: int) -> int:
+    """The same for any requests, each written as `METHOD PATH [JSON]`."""
     with tempfile.NamedTemporaryFile("w") as lines, tempfile.NamedTemporaryFile("w") as script:
-        print(*map(json.dumps, bodies), sep="\n", file=lines, flush=True)
+        print(*requests, sep="\n", file=lines, flush=True)
         print(_CYCLE % lines.name, file=script, flush=True)
         flags = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout", "30", "-s", script.name]
-        report = subprocess.check_output([program("wrk"), *flags, f"{url}/v1/recall"], text=True)
+        report = subprocess.check_output([program("wrk"), *flags, url], text=True)
     assert "Non-2xx" not in report and "Socket errors" not in report, report
     return int(re.search(r"(\d+) requests in", report)[1])
 
