@@ -101,6 +101,24 @@ def test_the_schedule_follows_time_and_growth_and_spares_costly_channels(tmp_pat
     assert len(Shelf(tmp_path).versions()) == 2
 
 
+def test_the_schedule_expires_idle_users_daily_and_compact_does_at_once(tmp_path):
+    engine, held = engine_at(tmp_path, idle_user_days=1, train={"every_minutes": 1e-4}), []
+    engine.ingest([click(f"u{n}", "a", NOW - n * DAY / 2 - 1) for n in range(3)])
+
+    def half_a_day_passes():
+        held.append(sum(map(len, engine.store.users())))
+        engine.clock.now = NOW + (len(held) - 1) * DAY / 2
+        if len(held) == 4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Schedule(engine.settings, None, engine.clock).run(half_a_day_passes, engine.expire_idle_users)
+    assert held == [3, 2, 2, 0]
+    engine.ingest(click("old", "a", 1e9))
+    result = CliRunner().invoke(app, ["compact", "--data", str(tmp_path)], env={"FYKE_IDLE_USER_DAYS": "1"})
+    assert "Idle users expired: 1." in result.output
+
+
 def test_models_lists_and_rolls_back(tmp_path):
     engine = engine_at(tmp_path)
     engine.ingest(taste_clicks())
