@@ -14,6 +14,9 @@ from fyke_core.times import SECOND, UNIT_BOUNDS, nanoseconds
 MAX_BODY_BYTES = 16 << 20
 MAX_ID_LENGTH = 256
 MAX_LIST_LENGTH = 10_000
+MAX_LISTED_IDS = 1_000_000  # in one body. An ID can take one byte there, and takes a few hundred to apply
+TOO_MANY_IDS = f"the events' lists hold over {MAX_LISTED_IDS} IDs in all; send fewer at once"
+MAX_SPLIT_EVENTS = 100_000
 CLOCK_SKEW = SECOND // 200  # brokers stamp in whole milliseconds, so an honest time can be slightly ahead
 
 Id = Annotated[str, Meta(min_length=1, max_length=MAX_ID_LENGTH)] | int
@@ -73,8 +76,8 @@ Event = Any
 
 _JSON = msgspec.json.Decoder(WireEvent | list[WireEvent])
 _MSGPACK = msgspec.msgpack.Decoder(WireEvent | list[WireEvent])
-_JSON_PARTS = msgspec.json.Decoder(list[msgspec.Raw])
-_MSGPACK_PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_Parts = Annotated[list[msgspec.Raw], Meta(max_length=MAX_SPLIT_EVENTS)]
+_JSON_PARTS, _MSGPACK_PARTS = msgspec.json.Decoder(_Parts), msgspec.msgpack.Decoder(_Parts)
 _UNDECODABLE = (msgspec.DecodeError, UnicodeError, RecursionError)
 
 
@@ -91,11 +94,20 @@ def decode(body: bytes, actions: Collection[str]) -> list[Event]:
         decoded = (_MSGPACK if is_msgpack(body) else _JSON).decode(body)
     except _UNDECODABLE as error:
         raise _explained(error) from None
-    return _checked(decoded if isinstance(decoded, list) else [decoded], actions)
+    events = decoded if isinstance(decoded, list) else [decoded]
+    if len(body) > MAX_LISTED_IDS and listed_ids(events) > MAX_LISTED_IDS:
+        raise BadInput(TOO_MANY_IDS)
+    return _checked(events, actions)
+
+
+def listed_ids(events: list[Event]) -> int:
+    return sum(len(event.items or ()) + len(event.rejected or ()) for event in events)
 
 
 def split(body: bytes) -> list[bytes]:
-    """The encoded events of an array, so that a bad one can be set aside. Any other body stays whole."""
+    """The encoded events of an array, so that a bad one can be set aside. Any other or larger body stays whole."""
+    if len(body) > MAX_BODY_BYTES:
+        return [body]
     try:
         return [bytes(part) for part in (_MSGPACK_PARTS if is_msgpack(body) else _JSON_PARTS).decode(body)]
     except _UNDECODABLE:

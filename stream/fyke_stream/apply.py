@@ -112,7 +112,6 @@ def _change(batch: Batch, outcome: Outcome, now: float) -> feed.Change:
     touched, named, events, newest = _touched(batch.rows, batch.named, outcome.changed, outcome.kept, outcome.new)
     order = outcome.signals[:, SIGNAL_TIME].argsort(kind="stable")
     change = feed.Change(
-        format=feed.FORMAT,
         applied=float(now),
         events=events + len(batch.edits),
         newest=max([newest, *[edit.time for edit in batch.edits]]),

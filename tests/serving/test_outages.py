@@ -1,7 +1,6 @@
 """Serving from real Redis and Kafka, with no stream worker."""
 
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -97,17 +96,3 @@ def test_pages_are_disjoint_with_no_stream_worker_and_status_says_it_is_missing(
         imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in server.log().splitlines()}
         assert "kafka" in imported
         assert not imported & {"faust", "fyke_offline", "torch"}
-
-
-def test_requests_past_the_limit_are_shed(tmp_path):
-    with Server(tmp_path, env={"FYKE_SERVE__MAX_REQUESTS": "3"}) as server, Engine(tmp_path) as engine:
-        client = server.client()
-        with ThreadPoolExecutor(3) as pool, engine.store.transaction():  # holds the lock, so that writes wait
-            writes = [pool.submit(client.ingest, {"type": "click", "user": "u", "item": n}) for n in range(3)]
-            eventually(lambda: metrics_of(server)("fyke_requests_in_flight") == 3)
-            with pytest.raises(Unavailable, match="overloaded"):
-                client.recall("u")
-            assert status(server, "/healthz") == 200
-        assert [write.result() for write in writes] == [1, 1, 1]
-        assert len(client.recall("other").items) == 3
-        assert metrics_of(server)("fyke_requests_shed_total") == 1

@@ -112,3 +112,9 @@ def test_a_hook_decodes_other_formats():
 def test_wrong_settings_are_explained(topic, message):
     with pytest.raises(BadInput, match=message):
         decoder(**topic)
+
+
+def test_a_record_of_many_bad_events_makes_one_letter_and_keeps_its_good_ones():
+    events, (letter,) = decoder().decode([record([click("u", "a"), *[7] * 1001, click("u", "b")])])
+    assert [event.item for event in events] == ["a", "b"]
+    assert letter.reason.startswith("1001 of its events are bad")

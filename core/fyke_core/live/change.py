@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from msgspec import field
 
-from fyke_core.errors import Damaged
+from fyke_core.live.seal import sealed, unsealed
 
 FORMAT = 1
 
@@ -30,7 +30,6 @@ class Pulls(msgspec.Struct, array_like=True):
 
 
 class Change(msgspec.Struct, omit_defaults=True):
-    format: int
     applied: float = 0  # epoch seconds
     events: int = 0  # rows of activity, for rates
     newest: int = 0  # time of the latest of them
@@ -45,17 +44,11 @@ class Change(msgspec.Struct, omit_defaults=True):
     attributed: list[tuple[str, int]] = field(default_factory=list)  # (request ID, item key) of new actions
 
     def encode(self) -> bytes:
-        return msgspec.msgpack.encode(self)
+        return sealed(msgspec.msgpack.encode(self), FORMAT)
 
     @staticmethod
     def decode(encoded: bytes) -> "Change":
-        try:
-            change = _DECODER.decode(encoded)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise Damaged(f"an entry of the change feed is damaged: {error}") from None
-        if change.format != FORMAT:
-            raise Damaged(f"the change feed has format {change.format}; this release reads format {FORMAT}")
-        return change
+        return _DECODER.decode(unsealed(encoded, FORMAT, "an entry of the change feed"))
 
 
 _DECODER = msgspec.msgpack.Decoder(Change)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import msgspec
 import numpy as np
-import xxhash
 
 from fyke_core.errors import Damaged, Unavailable
 from fyke_core.kernels import kernel
@@ -14,6 +13,7 @@ from fyke_core.live.change import TOUCHED_WORDS, Change, table
 from fyke_core.live.clock import EventClock
 from fyke_core.live.pairs import PairCounts
 from fyke_core.live.pulls import PullSums
+from fyke_core.live.seal import sealed, unsealed
 from fyke_core.live.tastes import SESSION_HALF_LIFE, Tastes
 from fyke_core.live.trends import Trends
 from fyke_core.settings import Settings
@@ -28,7 +28,7 @@ from fyke_core.state.transition import (
 )
 from fyke_core.stores.base import START, Position, Snapshot, Store, number_of
 
-SNAPSHOT_FORMAT = b"\1"
+SNAPSHOT_FORMAT = 1
 MIN_BACKLOG_BYTES = 8 << 20
 CITIES, CITY_TARGETS, CITY_HALF_LIFE = 16_384, 256, 1800.0
 
@@ -88,15 +88,11 @@ class Live:
             self.tastes.learn(slots, signals, votes, contexts)
 
     def encode(self) -> bytes:
-        body = msgspec.msgpack.encode(columns.dump(self))
-        return SNAPSHOT_FORMAT + xxhash.xxh3_64_digest(body) + body
+        return sealed(msgspec.msgpack.encode(columns.dump(self)), SNAPSHOT_FORMAT)
 
     @classmethod
     def decode(cls, encoded: bytes, settings: Settings) -> "Live":
-        body = memoryview(encoded)[9:]
-        if encoded[:9] != SNAPSHOT_FORMAT + xxhash.xxh3_64_digest(body):
-            raise Damaged("the catalogue's snapshot is damaged or in a later format; `fyke rebuild` restores it")
-        live = cls(settings)
+        body, live = unsealed(encoded, SNAPSHOT_FORMAT, "the catalogue's snapshot"), cls(settings)
         columns.restore(live, msgspec.msgpack.decode(body))
         live._reserve()
         if live.catalogue.precision != settings.channels.geohash.precision:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -116,9 +116,13 @@ class SqliteStore(Store):
         return Reading(self._column("record", users), list(map(self._count, counting)), self._head())
 
     def _count(self, user: bytes) -> int:
-        if not self._counters.run("SELECT 1 FROM counters WHERE user = ?", (user,)):  # spares most users a write lock
-            return 0
-        return self._counters.run("UPDATE counters SET count = count + 1 WHERE user = ? RETURNING count", (user,))[0][0]
+        held = self._counters.run("SELECT count + 1 FROM counters WHERE user = ?", (user,))
+        if held:  # most users are spared a write lock
+            with suppress(Unavailable):  # on a full disk, the retrieval goes uncounted
+                held = self._counters.run(
+                    "UPDATE counters SET count = count + 1 WHERE user = ? RETURNING count", (user,)
+                )
+        return held[0][0] if held else 0
 
     def start_counters(self, users: Sequence[bytes]) -> list[int]:
         statement = "INSERT INTO counters VALUES (?, 0) ON CONFLICT DO UPDATE SET count = count RETURNING count"

@@ -19,6 +19,7 @@ from fyke_stream.kafka.dead_letters import DeadLetter
 MILLISECOND = 1_000_000
 OFFSET_CYCLE = 10_000
 CLOCK_TOLERANCE = 5000  # milliseconds that a record may be ahead of this machine and keep its time
+MAX_LETTERS = 1000  # for one record. Past this, the record as a whole makes one
 
 
 def arrival_of(milliseconds: int, offset: int, now: int) -> int:
@@ -53,12 +54,26 @@ class Decoder:
                     continue
             translator = self._foreign.get(record.topic)
             parts = [record.value] if translator and translator.hook else schema.split(record.value)
-            for position, part in enumerate(parts):
-                found, reason = self._salvage(part, translator, arrival + position)
-                events += found
-                if reason:
-                    letters.append(DeadLetter.of(record, part, reason, position))
+            found, refused = self._sift(record, parts, translator, arrival)
+            events += found
+            letters += refused
         return events, letters
+
+    def _sift(
+        self, record: Any, parts: list[bytes], translator: "_Translator | None", arrival: int
+    ) -> tuple[list[Event], list[DeadLetter]]:
+        events, refusals, listed = [], [], 0
+        for position, part in enumerate(parts):
+            found, reason = self._salvage(part, translator, arrival + position)
+            events += found
+            listed += schema.listed_ids(found)
+            if listed > schema.MAX_LISTED_IDS:
+                return [], [DeadLetter.of(record, record.value, schema.TOO_MANY_IDS)]
+            if reason:
+                refusals.append((part, reason, position))
+        if len(refusals) > MAX_LETTERS:
+            refusals = [(record.value, f"{len(refusals)} of its events are bad; the first: {refusals[0][1]}", 0)]
+        return events, [DeadLetter.of(record, *refusal) for refusal in refusals]
 
     def retry(self, letter: DeadLetter) -> tuple[list[Event], str | None]:
         """A letter's events under the present settings, with the time that they first had; and what is still wrong."""
