@@ -29,6 +29,8 @@ app.command("similar")(recall.similar)
 app.command("export")(exporting.export)
 app.command("compact")(exporting.compact)
 app.command("rebuild")(stream.rebuild)
+app.command("backup")(stream.backup)
+app.command("restore")(stream.restore)
 app.add_typer(stream.dead_letters, name="dead-letters")
 
 

@@ -1,9 +1,11 @@
-"""`fyke stream`, `fyke rebuild` and `fyke dead-letters`."""
+"""`fyke stream`, `fyke rebuild`, `fyke backup`, `fyke restore` and `fyke dead-letters`."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from fyke.cli.common import Config, Data, Kafka, Redis, settings_of
 
@@ -32,11 +34,41 @@ def stream(
 
 def rebuild(data: Data = None, kafka: Kafka = None, redis: Redis = None, config: Config = None) -> None:
     """Replace the state with what the log, and Kafka, give."""
-    from rich.console import Console
-
     from fyke_stream.rebuild import rebuild
 
-    settings, total = settings_of(config, data, kafka, redis), 0
+    _rebuild_with(partial(rebuild, settings_of(config, data, kafka, redis)))
+
+
+def backup(
+    target: Annotated[str, Argument(help="A new folder, or an s3:// URL")],
+    data: Data = None,
+    kafka: Kafka = None,
+    redis: Redis = None,
+    config: Config = None,
+) -> None:
+    """Copy the log, while everything keeps running."""
+    from fyke_stream.backup import back_up
+
+    print(f"Rows copied to {target}: {back_up(settings_of(config, data, kafka, redis), target):,}")
+
+
+def restore(
+    source: Annotated[str, Argument(help="What `fyke backup` wrote")],
+    data: Data = None,
+    kafka: Kafka = None,
+    redis: Redis = None,
+    config: Config = None,
+) -> None:
+    """Add a backup to the log, and rebuild the state."""
+    from fyke_stream.backup import restore
+
+    _rebuild_with(partial(restore, settings_of(config, data, kafka, redis), source))
+
+
+def _rebuild_with(work: Callable[[Callable[[int], None]], None]) -> None:
+    from rich.console import Console
+
+    total = 0
     with Console(stderr=True).status("Rebuilding") as status:
 
         def count(events: int) -> None:
@@ -44,7 +76,7 @@ def rebuild(data: Data = None, kafka: Kafka = None, redis: Redis = None, config:
             total += events
             status.update(f"Rebuilding: {total:,} events")
 
-        rebuild(settings, count)
+        work(count)
     print(f"Rebuilt the state from {total:,} events.")
 
 

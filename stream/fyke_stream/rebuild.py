@@ -27,21 +27,17 @@ Progress = Callable[[int], None]
 
 def rebuild(settings: Settings, progress: Progress = lambda events: None) -> None:
     """Replace the state with what the events give. `progress` is told how many more are done."""
-    data = local_folder(settings.data)
-    is_embedded = not (settings.redis or settings.kafka)
-    has_journal = (data / "state.sqlite").exists()
-    if not (has_journal or Log(settings.data).files()):  # a mistyped folder mustn't cost the state
+    move_journal(settings)
+    if not Log(settings.data).files():  # a mistyped folder mustn't cost the state
         raise BadInput(f"there is no log in {settings.data} to rebuild from")
-    if has_journal or is_embedded:
-        with closing(SqliteStore(data)) as embedded:
-            if is_embedded:
-                with embedded.transaction():  # readers see the old state until it ends, and so does a crash
-                    journal.move_to_log(embedded, settings.data)
-                    embedded.clear()
-                    apply_log(Applier(embedded, settings), Log(settings.data), progress)
-                compact_feed(embedded, settings)
-                return
-            journal.move_to_log(embedded, settings.data)
+    if not (settings.redis or settings.kafka):
+        with closing(SqliteStore(local_folder(settings.data))) as embedded:
+            with embedded.transaction():  # readers see the old state until it ends, and so does a crash
+                journal.move_to_log(embedded, settings.data)
+                embedded.clear()
+                apply_log(Applier(embedded, settings), Log(settings.data), progress)
+            compact_feed(embedded, settings)
+        return
     ledger = Ledger(settings, timeout=30)
     with closing(ledger.store), _turn(settings):
         with brokers_of(settings) as brokers:
@@ -50,6 +46,13 @@ def rebuild(settings: Settings, progress: Progress = lambda events: None) -> Non
         ledger.store.clear()
         ledger.lose_everything()  # again: what another host has restored meanwhile is gone too
         _fill_gaps(settings, ledger, progress)
+
+
+def move_journal(settings: Settings) -> None:
+    """Put in the log what embedded mode has accepted, if it was ever used on this folder."""
+    if (local_folder(settings.data) / "state.sqlite").exists():
+        with closing(SqliteStore(local_folder(settings.data))) as embedded:
+            journal.move_to_log(embedded, settings.data)
 
 
 def restore_if_lost(settings: Settings, ledger: Ledger) -> bool:

@@ -1,51 +1,20 @@
-"""Workers and servers fail mid-feed, and the outcome is that of a clean run."""
+"""Failures that need a setting or a start of their own. The harness in `tests/faults` has the rest."""
 
-import threading
-import time
-from pathlib import Path
+import json
+import sys
 
+import msgpack
 import pytest
 
 import fyke
-from fyke_core.log import Log
+from fyke_core.events import MAX_BODY_BYTES
 from fyke_stream import monitor
 from fyke_stream.kafka.brokers import brokers_of
 from tests.cluster import PATIENCE, Cluster, eventually
 from tests.conftest import running
-from tests.services import Kafka, Redis
-from tests.stream.feeds import click, counted_clicks, mixed_feed, states
-
-
-def assert_clean(cluster, events):
-    with fyke.Engine(cluster.folder / "clean") as clean:
-        clean.ingest(events)
-        assert states(cluster.engine, events) == states(clean, events)
-        assert counted_clicks(cluster.engine.store) == counted_clicks(clean.store)
-    assert Log(cluster.settings.data).scan().collect().height == len(events)
-
-
-def test_killing_a_worker_mid_feed_loses_and_doubles_nothing(cluster):
-    events, sent, done = mixed_feed(12_000, users=100), [], threading.Event()
-
-    def feed():
-        for start in range(0, len(events), 10):
-            cluster.send(events[start : start + 10])
-            sent.append(start)
-            done.wait(0.05)
-
-    feeder = threading.Thread(target=feed)
-    doomed = cluster.start_worker()
-    feeder.start()
-    try:
-        cluster.start_worker()  # joins under load, and inherits the other's partitions
-        mark = len(sent)
-        eventually(lambda: len(sent) > mark + 30 or not feeder.is_alive())
-        doomed.kill()
-    finally:
-        done.set()
-        feeder.join()
-    cluster.drain()
-    assert_clean(cluster, events)
+from tests.services import Redis, cap_memory
+from tests.serving.server import ids
+from tests.stream.feeds import click
 
 
 def test_an_unforeseen_error_ends_the_worker_and_commits_nothing(cluster):
@@ -61,70 +30,54 @@ def test_an_unforeseen_error_ends_the_worker_and_commits_nothing(cluster):
     assert monitor.consumer_lag(cluster.settings)[f"{cluster.name}.state"] == 1
 
 
-def test_what_redis_loses_is_restored(tmp_path, kafka_address):
-    events = mixed_feed(3000, users=30)
+def test_a_server_that_starts_after_a_loss_waits_for_a_restore_from_the_log(tmp_path, kafka_address):
     with running(Redis()) as redis, Cluster(tmp_path, kafka_address, redis.url) as cluster:
         worker = cluster.start_worker()
-
-        def expect_restores(count):
-            eventually(lambda: worker.output().count("restored what Redis had lost") == count)
-            cluster.drain()
-            cluster.engine.store.close()  # its connections were to the Redis before
-
-        cluster.send(events[:1000])
+        cluster.send([click("u", "seen"), click("v", "new")])
         cluster.drain()
-        cluster.engine.store.call("SAVE")
-        cluster.send(events[1000:2000])
-        cluster.drain()
-        redis.kill()
-        cluster.send(events[2000:])
-        eventually(lambda: "trying again" in worker.output())
-        assert monitor.consumer_lag(cluster.settings)[f"{cluster.name}.state"] > 0  # nothing is committed meanwhile
-        redis.start()  # from the save
-        expect_restores(1)
-        assert_clean(cluster, events)
-
-        # Empty, with the records gone from Kafka too.
+        worker.terminate()
+        worker.wait()
         with brokers_of(cluster.settings) as brokers:
             brokers._admin.delete_records(brokers.extent([cluster.topic])[1])
         cluster.engine.store.call("FLUSHALL")
-        expect_restores(2)
-        assert_clean(cluster, events)
+        server = cluster.start_server()
+        with pytest.raises(fyke.Unavailable, match="Redis lacks events"):
+            server.client().recall("u")
+        cluster.start_worker()
+        eventually(lambda: "available again" in server.log())
+        assert ids(server.client().recall("u")) == ["new"]
 
 
-def test_kafka_can_stall_and_restart_and_the_log_can_be_unwritable(tmp_path, redis_url):
-    events = mixed_feed(900, users=10)
-    with running(Kafka()) as kafka, Cluster(tmp_path, kafka.address, redis_url) as cluster:
-        obstacle = Path(cluster.settings.data, "log")
-        obstacle.parent.mkdir()
-        obstacle.touch()
-        worker = cluster.start_worker()
-        cluster.engine.ingest(events[:300])
-        eventually(lambda: "can't be written" in worker.output() and cluster.history("u0"))
-        assert monitor.consumer_lag(cluster.settings)[f"{cluster.name}.archive"] > 0
-        obstacle.unlink()
-
-        with kafka.paused(), pytest.raises(fyke.Unavailable, match="Kafka at"):
-            cluster.engine.ingest(events[300:600])
-        cluster.engine.ingest(events[300:600])
-        kafka.restart()
-        cluster.send(events[600:])
-        eventually(lambda: Log(cluster.settings.data).scan().collect().height == 900 or time.sleep(0.5))
-        cluster.drain()
-        assert worker.poll() is None
-        assert_clean(cluster, events)
+def test_a_redis_that_evicts_is_refused(tmp_path, kafka_address):
+    evicting = Redis("--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru")
+    with running(evicting), Cluster(tmp_path, kafka_address, evicting.url) as cluster:
+        status, output = cluster.run("stream")
+    assert (status, output.count("\n")) == (1, 1)
+    assert "noeviction" in output
 
 
-def test_a_topic_can_be_deleted_and_made_again_with_more_partitions(cluster):
-    cluster.start_worker()
-    for item in range(5):
-        cluster.send([click(user, f"old{item}") for user in range(20)])
+@pytest.mark.skipif(sys.platform != "linux", reason="NOT TESTED: capping memory needs Linux")
+def test_records_past_the_limits_are_set_aside_under_a_memory_cap(cluster):
+    worker = cluster.start_worker()
+    cluster.send(click("u", "first"))
     cluster.drain()
-    with brokers_of(cluster.settings) as brokers:
-        brokers._admin.delete_topics([cluster.topic])
-        eventually(lambda: cluster.topic not in brokers._admin.list_topics())
-    with fyke.Producer(cluster.settings.kafka, stream={"topic_prefix": cluster.name, "partitions": 6}) as producer:
-        producer.send([click(user, "new") for user in range(20)])
-    eventually(lambda: all(cluster.history(user)[5:] == ["new"] for user in range(20)))
+    cap_memory(worker.pid, 1 << 30)
+    exposure = {"type": "exposure", "user": "v", "items": [1] * 10_000}
+    records = {
+        "over the limit": b"[" + b"7," * MAX_BODY_BYTES + b"7]",
+        "recursion": b'{"x":' + b"[" * (MAX_BODY_BYTES - 9),
+        "Expected `object`": msgpack.packb([7] * 10_000_000),
+        "100000 of its events": msgpack.packb([7] * 100_000),
+        "IDs in all": msgpack.packb([exposure] * 1600),
+        "length <= 10000": msgpack.packb(exposure | {"items": [1] * 10_001}),
+    }
+    producer = cluster.plain_producer(compression_type="gzip", max_request_size=64 << 20)
+    for record in [*records.values(), json.dumps(click("u", "last")).encode()]:
+        producer.send(cluster.topic, record, partition=0).get()
+    eventually(lambda: worker.poll() is not None or cluster.history("u") == ["first", "last"])
+    assert worker.poll() is None
     cluster.drain()
-    assert Log(cluster.settings.data).scan().collect().height == 120
+    count, letters = monitor.dead_letters(cluster.settings, 10)
+    assert count == len(records)
+    for cause, letter in zip(records, reversed(letters), strict=True):
+        assert cause in letter.reason

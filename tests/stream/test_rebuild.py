@@ -29,6 +29,21 @@ def test_it_mends_damaged_records_and_snapshots_in_embedded_mode(tmp_path):
         assert engine.user("gone").history == []
 
 
+def test_an_embedded_rebuild_is_invisible_until_it_ends_and_harmless_if_it_fails(tmp_path):
+    events = mixed_feed(1000, users=10)
+    with fyke.Engine(tmp_path) as engine, fyke.Engine(tmp_path) as reader:
+        engine.ingest(events)
+        expected = states(engine, events)
+
+        def look_and_fail(_):
+            assert states(reader, events) == expected
+            raise KeyboardInterrupt
+
+        with pytest.raises(KeyboardInterrupt):
+            rebuild(engine.settings, look_and_fail)
+        assert states(engine, events) == expected
+
+
 def test_it_moves_an_embedded_site_to_a_cluster_and_spares_its_neighbours(cluster, tmp_path):
     events = mixed_feed(1000, users=10)
     with fyke.Engine(cluster.settings.data) as embedded:

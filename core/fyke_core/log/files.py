@@ -12,6 +12,7 @@ during which the index stayed the same misses no row that was there when it bega
 import io
 import re
 import secrets
+import shutil
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ import msgspec
 import polars as pl
 
 from fyke_core.errors import Damaged
-from fyke_core.log.rows import SCHEMA
+from fyke_core.log.rows import SCHEMA, write_parquet
 from fyke_core.log.tombstones import TOMBSTONES, fingerprint, tidied, tombstones_after
 from fyke_core.storage import Storage
 
@@ -80,7 +81,7 @@ class Files:
     def add(self, table: pl.DataFrame, ending: str) -> str:
         name = _new_name(table, ending)
         with self.storage.draft() as draft:
-            table.write_parquet(draft, compression_level=1)
+            write_parquet(table, draft, compression_level=1)
             self.storage.put(name, draft)
         return name
 
@@ -88,7 +89,7 @@ class Files:
         """The file's name, size and rows. Another host's compaction may remove it at once."""
         name = _new_name(rows, COMPACTED)
         with self.storage.draft() as draft:
-            rows.write_parquet(draft, compression_level=1)
+            write_parquet(rows, draft, compression_level=1)
             size, source = draft.stat().st_size, _source_of(draft.open("rb"))
             self.storage.put(name, draft)
         return name, size, self._kept(name, source)
@@ -125,6 +126,23 @@ class Files:
             tombstones = [scan_of([opened[name]]).collect() for name in listing.tombstone_names]
             held = tidied(tombstones) if tombstones else pl.DataFrame(schema=TOMBSTONES)
             return Snapshot(listing, held, {name: opened[name] for name in listing.names if with_rows})
+
+    def copy_to(self, target: Storage) -> None:
+        """Add a whole set of these files to another log's. One that a compaction replaces meanwhile may come too."""
+        copied = set(target.names())
+        while True:
+            listing = self.listing()
+            try:
+                for name in sorted({*listing.tombstone_names, *listing.names} - copied):
+                    with self.storage.open(name) as source, target.draft() as draft:
+                        with draft.open("wb") as copy:
+                            shutil.copyfileobj(source, copy)
+                        target.put(name, draft)
+                    copied.add(name)
+                return
+            except FileNotFoundError:
+                if self.listing() == listing:  # so no compaction explains it
+                    raise
 
     def rows_in(self, name: str) -> int:
         if not (match := _NAME.match(name)):

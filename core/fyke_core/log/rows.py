@@ -1,7 +1,10 @@
 """Events as rows of the log."""
 
+import os
+import re
 from collections.abc import Iterator
 from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -58,6 +61,16 @@ def to_events(frame: pl.DataFrame) -> Iterator[Event]:
         rest = row.pop("rest")
         fields = msgspec.json.decode(rest) if rest else {}
         yield WireEvent(**row, source=fields.pop("from", None), **fields)
+
+
+def write_parquet(table: pl.DataFrame, path: Path, **options: Any) -> None:
+    """Raises OSError for a full disk, which Polars reports as a fault in the data."""
+    try:
+        table.write_parquet(path, **options)
+    except pl.exceptions.ComputeError as error:
+        if found := re.search(r"os error (\d+)", str(error)):
+            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from None
+        raise
 
 
 def without_repeats(rows: pl.LazyFrame, since: int | None = 0) -> pl.LazyFrame:

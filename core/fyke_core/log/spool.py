@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from fyke_core.log.rows import write_parquet
+
 PIECE_BYTES = 384 << 20
 ROW_BYTES = 128  # what Polars holds for a row, beside its text
 ROW_GROUP = 16_384
@@ -70,4 +72,4 @@ class Spool:
         rows = self._taken()
         self._files.append(self._folder / f"{len(self._files)}.parquet")
         self._marks.append(rows["ts"].gather(np.arange(64) * len(rows) // 64).to_numpy())
-        rows.write_parquet(self._files[-1], compression="lz4", row_group_size=ROW_GROUP)
+        write_parquet(rows, self._files[-1], compression="lz4", row_group_size=ROW_GROUP)

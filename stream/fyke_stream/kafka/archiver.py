@@ -51,7 +51,7 @@ class Archiver:
             rows = pl.concat(self._frames)
             try:
                 await asyncio.to_thread(self._log.append, rows)
-            except (OSError, pl.exceptions.ComputeError) as error:
+            except OSError as error:
                 raise Unavailable(f"the log in {self._log.storage.address} can't be written: {error}") from None
             metrics.ARCHIVED.inc(len(rows))
         durable, self._offsets, self._frames, self._bytes = self._offsets, {}, [], 0
