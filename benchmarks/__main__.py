@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-BENCHMARKS = ("serving", "ingest", "freshness", "importing", "vectors", "builds", "gorse")
+BENCHMARKS = ("serving", "ingest", "freshness", "importing", "vectors", "builds", "memory", "gorse")
 
 if __name__ == "__main__":
     failed = []
