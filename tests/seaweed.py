@@ -7,6 +7,7 @@ import os
 import secrets
 import shutil
 import subprocess
+from pathlib import Path
 
 import httpx
 
@@ -50,6 +51,7 @@ class SeaweedFS(Service):
             "actions": ["Read", "Write", "List"],
         }
         (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        (self.folder / "master.toml").write_text("[master.volume_growth]\ncopy_1 = 1\n")  # a second one takes 15 s
 
     def variables(self):
         """They leave botocore nowhere else to look, for a server or for credentials."""
@@ -83,6 +85,12 @@ class SeaweedFS(Service):
             "s3.port.iceberg": 0,
         }
         return [weed(), "-logtostderr", "server", "-s3", *(f"-{name}={value}" for name, value in flags.items())]
+
+    def kill(self):
+        super().kill()
+        for port in self._ports.values():  # no flag moves these
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                leftover.unlink()
 
     def is_ready(self):
         """A bucket is a folder of the filer's; storing a file there shows that the volumes are up too."""

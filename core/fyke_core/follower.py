@@ -2,7 +2,6 @@
 
 import logging
 import threading
-
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
