@@ -1,11 +1,13 @@
-"""A whole installation whose processes share Kafka, Redis and a bucket, but no folder."""
+"""A whole installation whose servers and commands share Kafka, Redis and a bucket, but no folder."""
 
 import json
 from contextlib import contextmanager
 
 import httpx
 import polars as pl
+from typer.testing import CliRunner
 
+from fyke.cli import app
 from fyke_core.log import Log
 from fyke_core.shelf import Shelf
 from fyke_stream.kafka.brokers import brokers_of
@@ -30,9 +32,10 @@ def test_every_command_works_without_a_shared_folder(bucket, seaweed, kafka_addr
         return cluster
 
     def run(*arguments):
-        status, output = on(arguments[0]).run(*arguments)
-        assert status == 0, output
-        return output
+        on(arguments[0])
+        result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return result.stdout
 
     def similar():
         result = client.recall(history=["i0"], channels=["itemcf"])
@@ -41,6 +44,7 @@ def test_every_command_works_without_a_shared_folder(bucket, seaweed, kafka_addr
     lines = [f"u{user},i{(user + step) % 20},{1_700_000_000 + step}" for user in range(40) for step in range(4)]
     (tmp_path / "clicks.csv").write_text("\n".join(["user,item,timestamp", *lines]))
     monkeypatch.setenv("FYKE_DATA", bucket)
+    monkeypatch.chdir(tmp_path)
     with Cluster(tmp_path, kafka_address, redis_url, TRAINING) as cluster:
         worker, server = on("stream").start_worker(), on("serve").start_server()
         client = cluster.enter_context(server.client())
