@@ -24,7 +24,12 @@ from fyke_core.stores.base import (
 FORMAT = 1
 SNAPSHOT_PIECE_BYTES = 256 << 20  # SQLite refuses values over 1 GB
 
-_PRAGMAS = ("journal_mode = WAL", "cache_size = -65536", "secure_delete = ON")  # the last zeroes what is deleted
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "cache_size = -65536",
+    "wal_autocheckpoint = 16384",  # pages; at the default, each commit of an import would copy all that it wrote
+    "secure_delete = ON",  # zeroes what is deleted
+)
 _STATE_TABLES = """
 CREATE TABLE IF NOT EXISTS records (user BLOB PRIMARY KEY, record BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS feed (number INTEGER PRIMARY KEY, follows BLOB, position BLOB, change BLOB);

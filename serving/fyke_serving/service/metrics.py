@@ -1,5 +1,6 @@
 """Prometheus metrics. Each worker writes its numbers to a shared folder, so that any of them can report the host's."""
 
+import fcntl
 import os
 import time
 from bisect import bisect_left
@@ -70,6 +71,7 @@ class Metrics:
     def __init__(self, service: Service, recaller: Recaller, models: Follower[Model], shared: Path) -> None:
         self._service, self._recaller, self._models, self._shared = service, recaller, models, shared
         self._file = shared / f"{os.getpid()}-{time.time_ns()}.metrics"
+        self._file.touch()
         self._requests: Counter[tuple[str, int, int]] = Counter()  # by route, status and latency bucket
         self._seconds: defaultdict[str, float] = defaultdict(float)
 
@@ -78,10 +80,12 @@ class Metrics:
         self._seconds[route] += seconds
 
     def publish(self) -> Samples:
-        own, draft = self._own(), self._file.with_suffix(".draft")
-        with suppress(OSError):  # on a full disk the other workers go without these numbers, and recall goes on
-            draft.write_bytes(msgspec.msgpack.encode(own))
-            draft.replace(self._file)
+        """Written in place: renaming over a file makes ext4 flush it, which would hold up requests."""
+        own = self._own()
+        # On a full disk the other workers go without these numbers, and recall goes on.
+        with suppress(OSError), self._file.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.truncate(file.write(msgspec.msgpack.encode(own)))
         return own
 
     def merged(self) -> Samples:
@@ -89,7 +93,7 @@ class Metrics:
         merged = self.publish()
         for path in set(self._shared.glob("*.metrics")) - {self._file}:
             is_gone = time.time() - path.stat().st_mtime > GONE_SECONDS
-            for name, values in _DECODER.decode(path.read_bytes()).items():
+            for name, values in _published(path).items():
                 for labels, value in () if is_gone and name in GAUGES else values.items():
                     held = merged[name].get(labels)
                     merged[name][labels] = value if held is None else _KINDS[name].merge(held, value)
@@ -148,6 +152,14 @@ class Metrics:
             "channel_errors_total": {(name,): channel.errors for name, channel in tally.channels.items()},
             "model_workers": {(model.version or "none",): 1},
         }
+
+
+def _published(path: Path) -> Samples:
+    """Nothing, from a worker that hasn't yet written its numbers whole."""
+    with suppress(msgspec.DecodeError), path.open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        return _DECODER.decode(file.read())
+    return {}
 
 
 def buckets(samples: Samples, route: str) -> list[float]:
