@@ -11,6 +11,7 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -21,18 +22,23 @@ from tests.services import Kafka, Redis
 from tests.serving.server import Server, eventually, ids
 
 
+class Cost(NamedTuple):
+    seconds: float
+    gigabytes: float  # at the peak
+    cpu_seconds: float = 0
+
+
 def timed(*arguments):
-    """A command's seconds and peak gigabytes."""
     started = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "fyke", *map(str, arguments)], stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    return time.perf_counter() - started, usage.ru_maxrss / 1e6
+    return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, usage.ru_utime + usage.ru_stime)
 
 
 def peak_gigabytes(*processes):
     lines = [line for process in processes for line in Path(f"/proc/{process.pid}/status").read_text().splitlines()]
-    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) / 1e6
+    return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e9
 
 
 def check_answers(server):
@@ -55,9 +61,9 @@ def run(mode, folder):
         started, workers = time.perf_counter(), [cluster.start_worker()] if servers else []
         server = stack.enter_context(Server(data, *flags))
         check_answers(server)
-        steps.append((time.perf_counter() - started, peak_gigabytes(server.process, *workers)))
-        cells = [f"{seconds:.0f} s, {gigabytes:.1f} GB" for seconds, gigabytes in steps]
-        return mode, *cells, f"{peak_gigabytes(*servers):.1f} GB", f"{sum(seconds for seconds, _ in steps):.0f} s"
+        steps.append(Cost(time.perf_counter() - started, peak_gigabytes(server.process, *workers)))
+        cells = [f"{step.seconds:.0f} s, {step.gigabytes:.1f} GB" for step in steps]
+        return mode, *cells, f"{peak_gigabytes(*servers):.1f} GB", f"{sum(step.seconds for step in steps):.0f} s"
 
 
 def main():
