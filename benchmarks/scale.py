@@ -16,7 +16,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from benchmarks.load import open_loop
 from benchmarks.whole_log import timed

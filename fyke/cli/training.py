@@ -18,6 +18,7 @@ def train(
     channels: Channels = None,
     every: Annotated[float | None, Option(metavar="MINUTES", help="Keep running, and retrain this often")] = None,
     device: Device = None,
+    ray: Annotated[str | None, Option(metavar="HOST:PORT", help="Spread the work over this Ray cluster")] = None,
     force: Annotated[bool, Option("--force", help="Publish even if it scores far below the serving bundle")] = False,
     data: Data = None,
     kafka: Kafka = None,
@@ -28,11 +29,14 @@ def train(
     from fyke.training import channel_names
     from fyke.training.schedule import Schedule
     from fyke_core.logs import configure_logging
+    from fyke_offline.cluster import open_pool
 
-    with engine_of(config, data, kafka, redis, train={"device": device, "every_minutes": every}) as engine:
+    options = {"device": device, "ray": ray, "every_minutes": every}
+    with engine_of(config, data, kafka, redis, train=options) as engine:
         channel_names(channels, engine.settings)
         if every is not None:
-            configure_logging()
+            with open_pool(engine.settings.train):  # a wrong address stops the command, not each training
+                configure_logging()
             Schedule(engine.settings, channels).run(engine.intake.tidy, engine.expire_idle_users)
         trained = engine.train(channels, progress=True, force=force)
     for name, reason in trained.skipped.items():

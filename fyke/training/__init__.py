@@ -19,9 +19,11 @@ from fyke_core.log import Log
 from fyke_core.settings import Settings
 from fyke_core.shelf import Shelf
 from fyke_offline.build import Start, Workshop, carried
+from fyke_offline.cluster import open_pool
 from fyke_offline.dataset import Dataset, load_dataset
 from fyke_offline.holdout import Holdout, hold_out
 from fyke_offline.needs import lacking
+from fyke_offline.parallel import Pool
 from fyke_offline.progress import Progress
 from fyke_serving.channels import CHANNELS
 from fyke_serving.model import Model, check_known, load_plugin
@@ -75,13 +77,13 @@ def train(
         Log(settings.data),
         Progress(shown),
     )
-    with shelf.workshop() as folder:
+    with open_pool(settings.train) as pool, shelf.workshop() as folder:
         with progress.task("reading the log"):
             log.compact()
             log_rows, data = log.rows(), load_dataset(log.scan(), settings)
         if len(data.items) == 0:
             return Trained(None, "The log has no clicks or other actions yet, so there is nothing to train on.", {}, {})
-        run = _Run(settings, names, data, _serving(shelf), reuse, folder, progress)
+        run = _Run(settings, names, data, _serving(shelf), reuse, folder, progress, pool)
         trial = run.trial()
         if not force and (complaint := _far_below(trial, settings.train.min_score_ratio)):
             return Trained(None, complaint, {}, run.skipped, refused=True)
@@ -127,6 +129,7 @@ class _Run:
         reuse: Collection[str],
         folder: Path,
         progress: Progress,
+        pool: Pool,
     ) -> None:
         self._settings, self._data, self._serving, self._folder, self._progress = (
             settings,
@@ -135,6 +138,7 @@ class _Run:
             folder,
             progress,
         )
+        self._pool = pool
         self._old = dict(serving.parts) if serving else {}
         self._old_blend = self._old.pop("blend", None)
         self._reused = {name: self._old[name] for name in names if name in reuse and name in self._old}
@@ -163,10 +167,8 @@ class _Run:
             return _Trial({})
         self._holdout, early = holdout, load_dataset(holdout.before, settings)
         start: Start = partial(self._start, early) if rival else lambda name: None
-        parts = Workshop(self._folder / "trial", early, settings, self._progress, start).build(
-            self._names, "trial of {}"
-        )
-        return self._judged(parts, holdout, rival)
+        workshop = Workshop(self._folder / "trial", early, settings, self._progress, start, self._pool)
+        return self._judged(workshop.build(self._names, "trial of {}"), holdout, rival)
 
     def _judged(self, parts: dict[str, Part], holdout: Holdout, rival: Model | None) -> _Trial:
         from fyke.training.validation import validate
@@ -202,7 +204,7 @@ class _Run:
                 return trial.parts[name], self._holdout.held
             return self._start(self._data, name)
 
-        workshop = Workshop(self._folder / "final", self._data, self._settings, self._progress, start)
+        workshop = Workshop(self._folder / "final", self._data, self._settings, self._progress, start, self._pool)
         parts = workshop.build(self._names)
         self.skipped.update(workshop.skipped)
         others = dict(self._reused)

@@ -15,6 +15,7 @@ from fyke_core.settings import Settings
 from fyke_offline.builders import BUILDERS
 from fyke_offline.dataset import Dataset
 from fyke_offline.job import Builder, Job
+from fyke_offline.parallel import Pool
 from fyke_offline.progress import Progress
 
 Start = Callable[[str], tuple[Part, np.ndarray] | None]
@@ -24,8 +25,11 @@ Start = Callable[[str], tuple[Part, np.ndarray] | None]
 class Workshop:
     """Builds each part once, into one folder."""
 
-    def __init__(self, folder: Path, data: Dataset, settings: Settings, progress: Progress, start: Start) -> None:
+    def __init__(
+        self, folder: Path, data: Dataset, settings: Settings, progress: Progress, start: Start, pool: Pool
+    ) -> None:
         self._folder, self._data, self._settings, self._progress, self._start = folder, data, settings, progress, start
+        self._pool = pool
         self._parts: dict[str, Part] = {}
         self._building: set[str] = set()
         self.skipped: dict[str, str] = {}  # channel to why
@@ -62,7 +66,8 @@ class Workshop:
         out = PartWriter(self._folder / name)
         out.save(keys=data.item_keys)
         with self._progress.task(self._label.format(name)) as report:
-            job = Job(name, self._settings, data, out, self._part, report, *(self._start(name) or (None, None)))
+            previous, unseen = self._start(name) or (None, None)
+            job = Job(name, self._settings, data, out, self._part, report, self._pool, previous, unseen)
             meta = _builder(BUILDERS[name])(job)
         seconds, until = time.perf_counter() - started, int(data.times.max(initial=0))
         return out.finish(meta, time.time(), seconds, until, len(data.items))

@@ -39,6 +39,10 @@ class Dataset:
     times: np.ndarray  # int64 nanoseconds of the latest of those actions
     log: pl.LazyFrame  # every event, for exposures, `ranked` lists and searches
 
+    def __getstate__(self) -> dict[str, np.ndarray]:
+        """A model's replica on another machine gets the arrays alone: it reads neither the log, nor IDs, nor fields."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
     @property
     def item_count(self) -> int:
         return len(self.item_keys)

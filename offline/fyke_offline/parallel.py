@@ -1,6 +1,6 @@
 """Running a kernel on all cores. Plain threads compile sooner than `prange`, and can report progress."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -10,22 +10,48 @@ import numpy as np
 Result = TypeVar("Result")
 Progress = Callable[[float], None]
 
-_SPANS_PER_THREAD = 16  # enough that one costly span doesn't leave the other threads idle for long
+_SPANS_PER_CORE = 16  # enough that one costly span doesn't leave the other cores idle for long
 
 
 def silent(share: float) -> None:
     """Progress that nobody watches."""
 
 
-def over_spans(work: Callable[[int, int], Result], size: int, progress: Progress = silent) -> list[Result]:
-    """`work(begin, end)` for consecutive spans of `range(size)`, on Numba's number of threads."""
-    threads = numba.get_num_threads()
-    edges = np.linspace(0, size, max(min(size, threads * _SPANS_PER_THREAD), 1) + 1).astype(int).tolist()
-    results = []
-    with ThreadPoolExecutor(threads) as pool:
-        for result in pool.map(work, edges, edges[1:]):
-            results.append(result)
-            progress(len(results) / (len(edges) - 1))
+class Pool:
+    """Where work runs: here, Numba's number of threads on this machine. On a cluster, it gets read-only copies."""
+
+    @property
+    def cores(self) -> int:
+        return numba.get_num_threads()
+
+    @property
+    def machines(self) -> int:
+        return 1
+
+    def map(self, work: Callable[[int, int], Result], edges: list[int]) -> Iterator[Result]:
+        """`work(begin, end)` for each two consecutive edges, in order."""
+        with ThreadPoolExecutor(self.cores) as threads:
+            yield from threads.map(work, edges, edges[1:])
+
+    def together(self, work: Callable[[int, Progress], Result], progress: Progress) -> list[Result]:
+        """`work(rank, progress)` once on each machine, all at the same time. Rank 0 is this process."""
+        return [work(0, progress)]
+
+    def span_edges(self, size: int) -> list[int]:
+        return np.linspace(0, size, max(min(size, self.cores * _SPANS_PER_CORE), 1) + 1).astype(int).tolist()
+
+
+LOCAL = Pool()
+
+
+def over_spans(
+    work: Callable[[int, int], Result], size: int, progress: Progress = silent, pool: Pool = LOCAL
+) -> list[Result]:
+    """`work(begin, end)` for consecutive spans of `range(size)`."""
+    edges, results = pool.span_edges(size), []
+    for result in pool.map(work, edges):
+        results.append(result)
+        progress(len(results) / (len(edges) - 1))
     return results
 
 

@@ -121,7 +121,7 @@ def test_hard_negatives_are_rejected_or_ranked_last_and_shown_items_are_spared()
 def test_an_epoch_uses_each_interaction_once_and_shows_only_its_users_past():
     data = dataset([click(f"u{user}", f"i{n}", NOW + n) for user in range(9) for n in range(user + 1)])
     everything, used = np.ones(len(data.items), np.bool_), []
-    for batch in Epoch(data, everything, everything, LoopOptions(history=4), np.random.default_rng(0)):
+    for batch in Epoch(data, everything, everything, LoopOptions(history=4), np.random.default_rng(0)).batches():
         used += batch.examples(batch.positions)[batch.weights > 0].tolist()
         rows, queries, columns = batch.likes.nonzero()
         seen, predicted = batch.positions[rows, columns], batch.positions[rows, queries + 1]
@@ -136,7 +136,8 @@ def test_items_with_equal_times_see_each_other_and_come_in_a_new_order_each_epoc
     data = dataset([click("u", f"i{n}") for n in range(6)])
     data.times[:] = [0, 1, 1, 1, 1, 2]
     everything, random = np.ones(6, np.bool_), np.random.default_rng(0)
-    batches = [batch for _ in range(5) for batch in Epoch(data, everything, everything, LoopOptions(history=6), random)]
+    epochs = [Epoch(data, everything, everything, LoopOptions(history=6), random) for _ in range(5)]
+    batches = [batch for epoch in epochs for batch in epoch.batches()]
     assert len({tuple(batch.positions[0]) for batch in batches}) > 1
     for batch in batches:
         examples = zip(batch.examples(batch.positions), batch.likes[0], strict=True)
@@ -156,7 +157,7 @@ def test_an_example_sees_only_the_searches_before_it():
 def test_a_table_takes_adagrad_steps_on_the_rows_it_lent():
     table = Table(3, 2, spread=0)
     (table(np.array([2, -1, 2])) * torch.tensor([1.0, 2])).sum().backward()
-    table.step(0.5)
+    table.step(table.take_gradients(), 0.5)
     assert table.weight.numpy() == pytest.approx(np.array([[0, 0], [0, 0], [-1, -2]]) / (0.1 + 10) ** 0.5)
 
 

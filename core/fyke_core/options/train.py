@@ -8,6 +8,7 @@ from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
 class TrainOptions(Options, frozen=True):
     channels: tuple[str, ...] = ("itemcf", "swing", "two_tower")
     device: str = "cpu"
+    ray: str | None = None  # HOST:PORT of the head of a Ray cluster to train on
     seed: int = 0
     max_history: Count = 1000  # newest items of one user that count, so that a bot can't dominate
     learn_blend: bool = True

@@ -9,4 +9,5 @@ from fyke_offline.job import Job
 
 def build(job: Job) -> dict[str, Any]:
     options = job.settings.channels.deepwalk
-    return build_vectors(job, paired_items(job.data), walk_reader(item_graph(job.data, options), options), options)
+    reader = walk_reader(item_graph(job.data, options), options, pool=job.pool)
+    return build_vectors(job, paired_items(job.data), reader, options)

@@ -25,7 +25,7 @@ def build(job: Job) -> dict[str, Any]:
         raise MissingData("no two items share a feature")
     edges = _attribute_edges(held, job.settings.train.seed) if options.attribute_edges else None
     sides = sides_of(held, is_paired)
-    reader = walk_reader(item_graph(data, options, edges), options)
+    reader = walk_reader(item_graph(data, options, edges), options, pool=job.pool)
     return build_vectors(job, np.diff(sides.features) > 0, reader, options, sides)
 
 

@@ -14,7 +14,7 @@ from fyke_offline.embeddings.corpus import Corpus, shuffled
 from fyke_offline.embeddings.inputs import NO_SIDES, Sides
 from fyke_offline.embeddings.walks import Graph, random_walks
 from fyke_offline.job import Job
-from fyke_offline.parallel import Progress, stage
+from fyke_offline.parallel import LOCAL, Pool, Progress, stage
 
 _ITEMS_PER_DIRECTION = 200  # a catalogue has only so many directions that are not noise, which must not grow
 
@@ -36,11 +36,11 @@ def history_reader(data: Dataset, options: SkipGramOptions) -> Reader:
     return lambda random: shuffled(histories, times, random.permutation(users), _seed(random))
 
 
-def walk_reader(graph: Graph, options: DeepWalkOptions, p: float = 1, q: float = 1) -> Reader:
+def walk_reader(graph: Graph, options: DeepWalkOptions, p: float = 1, q: float = 1, pool: Pool = LOCAL) -> Reader:
     starts = np.flatnonzero(np.diff(graph.indptr))
 
     def read(random: np.random.Generator) -> Corpus:
-        walks = random_walks(graph, random.permutation(starts), options.walk_length, p, q, _seed(random))
+        walks = random_walks(graph, random.permutation(starts), options.walk_length, p, q, _seed(random), pool)
         if options.window:
             return walks
         return shuffled(walks, np.zeros(len(walks.items), np.int64), np.arange(len(starts)), _seed(random))

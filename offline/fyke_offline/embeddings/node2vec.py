@@ -9,5 +9,5 @@ from fyke_offline.job import Job
 
 def build(job: Job) -> dict[str, Any]:
     options = job.settings.channels.node2vec
-    reader = walk_reader(item_graph(job.data, options), options, options.p, options.q)
+    reader = walk_reader(item_graph(job.data, options), options, options.p, options.q, job.pool)
     return build_vectors(job, paired_items(job.data), reader, options)

@@ -8,7 +8,7 @@ from fyke_core.kernels import kernel
 from fyke_core.options.embeddings import DeepWalkOptions
 from fyke_offline.dataset import Dataset
 from fyke_offline.embeddings.corpus import Corpus, draw
-from fyke_offline.parallel import over_spans
+from fyke_offline.parallel import LOCAL, Pool
 
 _FINE = 1 << 24  # steps in a random share
 
@@ -35,11 +35,19 @@ def item_graph(data: Dataset, options: DeepWalkOptions, extra_edges: np.ndarray 
     return Graph(np.searchsorted(packed, np.arange(data.item_count + 1) << 32), packed.astype(np.int32))
 
 
-def random_walks(graph: Graph, starts: np.ndarray, length: int, p: float, q: float, seed: int) -> Corpus:
+def random_walks(
+    graph: Graph, starts: np.ndarray, length: int, p: float, q: float, seed: int, pool: Pool = LOCAL
+) -> Corpus:
     """One walk from each start. It ends early at an item with no way on."""
-    walks = np.full((len(starts), length), -1, np.int32)
-    walks[:, 0] = starts
-    over_spans(lambda begin, end: _walk(graph, walks[begin:end], 1 / p, 1 / q, seed + (begin << 32)), len(starts))
+
+    def walked(begin: int, end: int) -> np.ndarray:
+        walks = np.full((end - begin, length), -1, np.int32)
+        walks[:, 0] = starts[begin:end]
+        _walk(graph, walks, 1 / p, 1 / q, seed + (begin << 32))
+        return walks
+
+    # A span seeds its walks, so a cluster is given the spans that this machine would take.
+    walks = np.concatenate(list(pool.map(walked, LOCAL.span_edges(len(starts)))))
     is_step = walks >= 0
     return Corpus(np.concatenate(([0], np.cumsum(is_step.sum(axis=1)))), walks[is_step])
 

@@ -23,6 +23,6 @@ def build(job: Job) -> dict[str, Any]:
     indptr = np.searchsorted(pairs, np.arange(data.user_count + 1) << 32)
     read = Rows(indptr, pairs.astype(np.int32), np.ones(len(pairs), np.float32))
     read = read.scaled(by_column=inverse_power(np.bincount(read.columns, minlength=len(rows)), 0.5))
-    table = best_products(read.transposed(len(rows)), read, NEIGHBOURS, job.progress)
+    table = best_products(read.transposed(len(rows)), read, NEIGHBOURS, job.progress, job.pool)
     job.out.save(author_keys=np.array([feature_key("author", name) for name in rows], np.int64))
     return save_table(job.out, table, "author_")

@@ -23,17 +23,17 @@ from fyke_offline.neighbours.table import (
     put_row,
     save_table,
 )
-from fyke_offline.parallel import Progress
+from fyke_offline.parallel import LOCAL, Pool, Progress
 
 
 def build(job: Job) -> dict[str, Any]:
-    table = similar_items(job.data, job.settings.channels.itemcf, job.progress)
+    table = similar_items(job.data, job.settings.channels.itemcf, job.progress, job.pool)
     if not len(table.columns):
         raise MissingData("no user has liked two items yet")
     return save_table(job.out, table)
 
 
-def similar_items(data: Dataset, options: ItemCfOptions, progress: Progress) -> Rows:
+def similar_items(data: Dataset, options: ItemCfOptions, progress: Progress, pool: Pool = LOCAL) -> Rows:
     liked = Rows(data.indptr, data.items, data.likes)
     activity = np.repeat(liked.sizes ** float(options.activity), liked.sizes)
     audience = np.bincount(data.items, data.likes**2 * activity, data.item_count) / (
@@ -46,16 +46,16 @@ def similar_items(data: Dataset, options: ItemCfOptions, progress: Progress) -> 
     sources = liked.scaled(by_column=inverse_power(audience, 0.5))
     count = kept_per_item(options, data.item_count)
     if options.distance_damping == 0 and options.backward == 1:
-        table = best_products(sources.transposed(data.item_count), targets, count, progress)
+        table = best_products(sources.transposed(data.item_count), targets, count, progress, pool)
     else:
-        table = _ordered_products(data, sources, targets, options, count, progress)
+        table = _ordered_products(data, sources, targets, options, count, progress, pool)
     if options.power != 1:
         np.power(table.values, np.float32(options.power), out=table.values)
     return normalised(table, audience, options)
 
 
 def _ordered_products(
-    data: Dataset, sources: Rows, targets: Rows, options: ItemCfOptions, count: int, progress: Progress
+    data: Dataset, sources: Rows, targets: Rows, options: ItemCfOptions, count: int, progress: Progress, pool: Pool
 ) -> Rows:
     """Items with equal times sit together at the middle of their places, and count as a random order would."""
     longest = max(int(sources.sizes.max(initial=0)), 1)
@@ -74,7 +74,7 @@ def _ordered_products(
             by_item, own_places, tie_weights, targets, places, by_gap.astype(np.float32), count, begin, end
         )
 
-    return gather(work, data.item_count, progress)
+    return gather(work, data.item_count, progress, pool)
 
 
 @kernel

@@ -21,17 +21,17 @@ from fyke_offline.neighbours.table import (
     put_row,
     save_table,
 )
-from fyke_offline.parallel import Progress
+from fyke_offline.parallel import LOCAL, Pool, Progress
 
 
 def build(job: Job) -> dict[str, Any]:
-    table = similar_items(job.data, job.settings.channels.swing, job.settings.train.seed, job.progress)
+    table = similar_items(job.data, job.settings.channels.swing, job.settings.train.seed, job.progress, job.pool)
     if not len(table.columns):
         raise MissingData("too few users have liked the same two items yet")
     return save_table(job.out, table)
 
 
-def similar_items(data: Dataset, options: SwingOptions, seed: int, progress: Progress) -> Rows:
+def similar_items(data: Dataset, options: SwingOptions, seed: int, progress: Progress, pool: Pool = LOCAL) -> Rows:
     liked = liked_sets(data)
     liked = liked.scaled(by_row=inverse_power(liked.sizes, options.user_damping))
     audiences = liked.transposed(data.item_count).sampled(options.max_users, seed)
@@ -41,7 +41,7 @@ def similar_items(data: Dataset, options: SwingOptions, seed: int, progress: Pro
     def work(begin: int, end: int) -> Rows:
         return _swing(audiences, liked, scales, alpha, options.self_pairs, count, begin, end)
 
-    return normalised(gather(work, data.item_count, progress), data.popularity, options)
+    return normalised(gather(work, data.item_count, progress, pool), data.popularity, options)
 
 
 @kernel

@@ -12,7 +12,7 @@ from fyke_core.kernels import kernel, mix
 from fyke_core.options.neighbours import ItemTableOptions
 from fyke_core.prefetch import prefetch
 from fyke_offline.dataset import Dataset
-from fyke_offline.parallel import Progress, over_spans
+from fyke_offline.parallel import Pool, Progress, over_spans
 
 
 class Rows(NamedTuple):
@@ -73,23 +73,28 @@ def inverse_power(values: np.ndarray, power: float) -> np.ndarray:
     return np.where(values > 0, values, 1.0) ** -power
 
 
-def gather(work: Callable[[int, int], Rows], size: int, progress: Progress) -> Rows:
+def gather(work: Callable[[int, int], Rows], size: int, progress: Progress, pool: Pool) -> Rows:
     """A table of `size` rows from a kernel that computes the rows from `begin` to `end`."""
-    spans = over_spans(work, size, progress)
+
+    def written(begin: int, end: int) -> Rows:
+        indptr, columns, values = work(begin, end)
+        return Rows(indptr, columns[: indptr[-1]], values[: indptr[-1]])
+
+    spans = over_spans(written, size, progress, pool)
     indptr = np.concatenate([[0], *(span.sizes for span in spans)]).cumsum()
     table = Rows(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32))
     end = indptr[-1]
     while spans:  # each is freed once copied, so the table is never in memory twice
         span = spans.pop()
         begin = end - span.indptr[-1]
-        table.columns[begin:end], table.values[begin:end] = span.columns[: end - begin], span.values[: end - begin]
+        table.columns[begin:end], table.values[begin:end] = span.columns, span.values
         end = begin
     return table
 
 
-def best_products(left: Rows, right: Rows, count: int, progress: Progress) -> Rows:
+def best_products(left: Rows, right: Rows, count: int, progress: Progress, pool: Pool) -> Rows:
     """The `count` highest entries in each row of the square matrix `left @ right`, less its diagonal."""
-    return gather(lambda begin, end: _products(left, right, count, begin, end), len(left.indptr) - 1, progress)
+    return gather(lambda begin, end: _products(left, right, count, begin, end), len(left.indptr) - 1, progress, pool)
 
 
 @kernel

@@ -10,12 +10,12 @@ from fyke_core.options.neighbours import UserCfOptions
 from fyke_offline.dataset import Dataset
 from fyke_offline.job import Job
 from fyke_offline.neighbours.table import Rows, best_products, inverse_power, liked_sets, save_table
-from fyke_offline.parallel import Progress
+from fyke_offline.parallel import LOCAL, Pool, Progress
 
 
 def build(job: Job) -> dict[str, Any]:
     data = job.data
-    table = similar_users(data, job.settings.channels.usercf, job.settings.train.seed, job.progress)
+    table = similar_users(data, job.settings.channels.usercf, job.settings.train.seed, job.progress, job.pool)
     if not len(table.columns):
         raise MissingData("no two users have liked the same item yet")
     digests = np.frombuffer(b"".join(map(user_digest, data.user_ids)), np.uint8).reshape(data.user_count, -1)
@@ -23,10 +23,10 @@ def build(job: Job) -> dict[str, Any]:
     return save_table(job.out, table)
 
 
-def similar_users(data: Dataset, options: UserCfOptions, seed: int, progress: Progress) -> Rows:
+def similar_users(data: Dataset, options: UserCfOptions, seed: int, progress: Progress, pool: Pool = LOCAL) -> Rows:
     items = liked_sets(data)
     items = items.scaled(by_row=inverse_power(items.sizes, 0.5))
     audiences = items.transposed(data.item_count).sampled(options.max_users, seed)
     if options.damp_popular:
         audiences = audiences.scaled(by_row=inverse_power(np.log1p(data.popularity), 1))
-    return best_products(items, audiences, options.neighbours, progress)
+    return best_products(items, audiences, options.neighbours, progress, pool)

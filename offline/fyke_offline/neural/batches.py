@@ -45,10 +45,19 @@ class Batch(NamedTuple):
 
 
 class Epoch:
-    """One shuffled pass over the interactions marked in `used`, each counting `rates` times on average."""
+    """One shuffled pass over the interactions marked in `used`, each counting `rates` times on average.
+
+    At each step, each of `replicas` takes a batch of its own.
+    """
 
     def __init__(
-        self, data: Dataset, used: np.ndarray, rates: np.ndarray, options: LoopOptions, random: np.random.Generator
+        self,
+        data: Dataset,
+        used: np.ndarray,
+        rates: np.ndarray,
+        options: LoopOptions,
+        random: np.random.Generator,
+        replicas: int = 1,
     ) -> None:
         order = _shuffled(data, used, random)
         weights = np.floor(rates[order] + random.random(len(order))).astype(np.float32)
@@ -58,14 +67,19 @@ class Epoch:
         self._data, self._weights = data, weights[1:].reshape(-1, options.history)
         self._rows = sliding_window_view(order, options.history + 1)[:: options.history]
         rows = random.permutation(np.flatnonzero(self._weights.any(axis=1)))
-        count = max(-(-len(rows) * options.history // options.batch), _MIN_BATCHES)
+        count = max(-(-len(rows) * options.history // options.batch), _MIN_BATCHES * replicas)
         self._batches = [batch for batch in np.array_split(rows, count) if len(batch)]
+        self.replicas = replicas
 
     def __len__(self) -> int:
-        return len(self._batches)
+        """In steps."""
+        return -(-len(self._batches) // self.replicas)
 
-    def __iter__(self) -> Iterator[Batch]:
-        return (Batch.of(self._data, self._rows[rows], self._weights[rows]) for rows in self._batches)
+    def batches(self, rank: int = 0) -> Iterator[Batch]:
+        """One replica's. Where they don't divide evenly, the last step takes the first batches again."""
+        for step in range(len(self)):
+            rows = self._batches[(step * self.replicas + rank) % len(self._batches)]
+            yield Batch.of(self._data, self._rows[rows], self._weights[rows])
 
 
 def _shuffled(data: Dataset, used: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -91,7 +91,7 @@ class Structure(Towers):
         data, codes = self.data, path_codes(self.paths, self.nodes)
         rates = np.minimum(max(_SCORED_CLICKS / data.item_count, 1) / data.popularity[data.items], 1)
         layers, scores = [partial(self._run, layer) for layer in self.layers], []
-        for batch in Epoch(data, np.ones(len(rates), np.bool_), rates, self.options, self.random):
+        for batch in Epoch(data, np.ones(len(rates), np.bool_), rates, self.options, self.random).batches():
             is_drawn = batch.weights > 0
             users, items = self.user_vectors(batch)[self.tensor(is_drawn)], batch.examples(batch.items)[is_drawn]
             found, found_scores = beam_search(layers, users.cpu().numpy(), _SCORING_BEAM)
@@ -110,7 +110,7 @@ def build(job: Job) -> dict[str, Any]:
     options = job.settings.channels.deep_retrieval
     model = Structure(job, options)
     start_from_pretrained(model, job)
-    trainer = Trainer(model)
+    trainer = Trainer(model, job.pool)
     epochs = trainer.fit(lambda share: job.progress(share * _RERANKER_SHARE))
     model.place_items()
     model.item_ids.pace = model.item_features.pace = _JOINT_PACE

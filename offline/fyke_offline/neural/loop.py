@@ -1,19 +1,22 @@
 """The training loop that every torch model shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
+from numpy.random import PCG64
 from scipy import special
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
 
 from fyke_core.errors import BadInput, MissingData
 from fyke_core.options.neural import LoopOptions
 from fyke_offline.dataset import Dataset
 from fyke_offline.job import Job
 from fyke_offline.neural.batches import Batch, Epoch, ending_at
-from fyke_offline.neural.tables import Table
+from fyke_offline.neural.tables import Gradients, Table
+from fyke_offline.parallel import Pool, Progress
 
 PATIENCE = 2  # epochs without a gain before the last one
 MIN_GAIN = 1.003
@@ -49,6 +52,9 @@ class Model(nn.Module, ABC):
     def item_vectors(self, items: np.ndarray) -> Tensor:
         """[items, dimensions], for distinct items."""
 
+    def forward(self, batch: Batch) -> Tensor:
+        return self.loss(batch)
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)
 
@@ -76,13 +82,12 @@ def _device(name: str) -> torch.device:
 
 
 class Trainer:
-    def __init__(self, model: Model) -> None:
-        self.model, self.options = model.to(model.device), model.loop_options
-        self._tables = [module for module in model.modules() if isinstance(module, Table)]
+    def __init__(self, model: Model, pool: Pool) -> None:
+        self.model, self.options, self._pool = model.to(model.device), model.loop_options, pool
         dense = list(model.parameters())
         self._adam = torch.optim.Adam(dense, fused=True) if dense else None
 
-    def fit(self, progress: Callable[[float], None]) -> int:
+    def fit(self, progress: Progress) -> int:
         """Train until validation stalls, then once more on everything as the rate falls to zero. Returns the epochs."""
         model, data = self.model, self.model.data
         most = _most_epochs(data, self.options)
@@ -103,7 +108,7 @@ class Trainer:
         self.epoch(np.ones_like(used), model.rates, (1, 0), report)
         return done + 1
 
-    def update(self, progress: Callable[[float], None]) -> None:
+    def update(self, progress: Progress) -> None:
         """One epoch over the interactions that have a rate. Those just before them are read as history."""
         data, unseen = self.model.data, self.model.rates > 0
         totals = np.concatenate(([0], np.cumsum(unseen)))
@@ -111,23 +116,47 @@ class Trainer:
         if unseen.any():
             self.epoch(totals[reach] > totals[:-1], self.model.rates, (0.5, 0), progress)
 
-    def epoch(
-        self, used: np.ndarray, rates: np.ndarray, pace: tuple[float, float], progress: Callable[[float], None]
-    ) -> None:
+    def epoch(self, used: np.ndarray, rates: np.ndarray, pace: tuple[float, float], progress: Progress) -> None:
         """`pace` multiplies the learning rates: at the start, and at the end."""
-        self.model.train()
-        batches = Epoch(self.model.data, used, rates, self.options, self.model.random)
-        for step, batch in enumerate(batches):
-            factor = pace[0] + (pace[1] - pace[0]) * step / len(batches)
-            self.model.loss(batch).backward()
-            for table in self._tables:
-                table.step(self.options.table_learning_rate * factor)
-            if self._adam:
-                self._adam.param_groups[0]["lr"] = self.options.learning_rate * factor
-                self._adam.step()
-                self._adam.zero_grad()
-            progress((step + 1) / len(batches))
+        epoch = Epoch(self.model.data, used, rates, self.options, self.model.random, self._pool.machines)
+        self._pool.together(partial(_learn, self.model.train(), self._adam, epoch, pace), progress)
         self.model.eval()
+
+
+def _learn(
+    model: Model, adam: torch.optim.Adam | None, epoch: Epoch, pace: tuple[float, float], rank: int, progress: Progress
+) -> None:
+    """One replica's part of an epoch. All start from the same weights and take the same steps."""
+    options, loss_of = model.loop_options, _replicated(model, rank) if epoch.replicas > 1 else model
+    tables = [module for module in model.modules() if isinstance(module, Table)]
+    for step, batch in enumerate(epoch.batches(rank)):
+        factor = pace[0] + (pace[1] - pace[0]) * step / len(epoch)
+        loss_of(batch).backward()
+        for gradients in _from_all([table.take_gradients() for table in tables], epoch.replicas):
+            for table, of_table in zip(tables, gradients, strict=True):
+                table.step(of_table, options.table_learning_rate * factor)
+        if adam:
+            adam.param_groups[0]["lr"] = options.learning_rate * factor
+            adam.step()
+            adam.zero_grad()
+        progress((step + 1) / len(epoch))
+
+
+def _replicated(model: Model, rank: int) -> nn.Module:
+    """Gives this replica its own negatives and dropout, and averages the dense layers' gradients with the others'."""
+    model.random.bit_generator.state = PCG64(model.random.integers(1 << 62) + rank).state  # which samplers share
+    torch.manual_seed(model.random.integers(1 << 62))
+    if not list(model.parameters()):
+        return model
+    return DistributedDataParallel(model, forward_sync_buffers=False, init_sync=False, find_unused_parameters=True)
+
+
+def _from_all(own: list[Gradients], replicas: int) -> list[list[Gradients]]:
+    """Tables are too large to average whole, so replicas exchange the gradients of the rows that they touched."""
+    gathered = [own] * replicas
+    if replicas > 1:
+        distributed.all_gather_object(gathered, own)
+    return gathered
 
 
 def _most_epochs(data: Dataset, options: LoopOptions) -> int:

@@ -56,7 +56,7 @@ class Factors(Model):
 def build(job: Job) -> dict[str, Any]:
     options = job.settings.channels.mf
     model = Factors(job, options)
-    epochs = Trainer(model).fit(job.progress)
+    epochs = Trainer(model, job.pool).fit(job.progress)
     vectors = model.all_item_vectors()
     build_index(vectors, "inner_product", options.index, job.out.folder)
     # Serving solves for the user's vector from their live history. This is what each like adds to those equations.

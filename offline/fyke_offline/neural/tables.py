@@ -11,6 +11,9 @@ from torch.nn import functional
 from fyke_core.features import Fields
 from fyke_core.towers.vocabulary import Vocabulary
 
+Gradients = list[tuple[Tensor, Tensor]]
+"""For each look-up in a table: its rows, and their gradients."""
+
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The ranges `start:start + length`, end to end."""
@@ -78,14 +81,16 @@ class Table(nn.Module):
         tokens, starts, weights = map(self.tensor, (copies, bags.starts, bags.weights))
         return functional.embedding_bag(tokens, self.distinct(distinct), starts, mode="sum", per_sample_weights=weights)
 
-    def step(self, learning_rate: float) -> None:
-        """Move the rows that were looked up since the last step against their gradients."""
-        for index, embeddings in self._lent:
-            if (gradient := embeddings.grad) is not None:
-                self.squares.index_add_(0, index, gradient.square().mean(dim=1))
-                steps = gradient.mul_(self.squares[index, None].rsqrt() * (-learning_rate * self.pace))
-                self.weight.index_add_(0, index, steps)
-        self._lent.clear()
+    def take_gradients(self) -> Gradients:
+        """Of the rows that were looked up since the last call."""
+        lent, self._lent = self._lent, []
+        return [(index, embeddings.grad) for index, embeddings in lent if embeddings.grad is not None]
+
+    def step(self, gradients: Gradients, learning_rate: float) -> None:
+        for index, gradient in gradients:
+            self.squares.index_add_(0, index, gradient.square().mean(dim=1))
+            steps = gradient.mul_(self.squares[index, None].rsqrt() * (-learning_rate * self.pace))
+            self.weight.index_add_(0, index, steps)
 
 
 def gather(vectors: Tensor, rows: np.ndarray) -> Tensor:

@@ -26,10 +26,10 @@ def build(job: Job) -> dict[str, Any]:
     start_from_pretrained(model, job)
     if previous and job.unseen is not None:
         start_from_part(model, previous)
-        Trainer(model).update(job.progress)
+        Trainer(model, job.pool).update(job.progress)
         epochs, updated = 1, previous.meta["updated"] + int(job.unseen.sum())
     else:
-        epochs, updated = Trainer(model).fit(job.progress), 0
+        epochs, updated = Trainer(model, job.pool).fit(job.progress), 0
     vectors = model.all_item_vectors()
     build_index(vectors, "cosine", options.index, job.out.folder)
     job.out.save(clicks=job.data.popularity.astype(np.int32))

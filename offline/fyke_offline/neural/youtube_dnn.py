@@ -95,7 +95,7 @@ def recent_searches(data: Dataset) -> tuple[np.ndarray, Bags]:
 def build(job: Job) -> dict[str, Any]:
     options = job.settings.channels.youtube_dnn
     model, size = Dnn(job, options), options.dimensions
-    epochs = Trainer(model).fit(job.progress)
+    epochs = Trainer(model, job.pool).fit(job.progress)
     build_index(model.all_item_vectors(), "inner_product", options.index, job.out.folder)
     job.out.save(word_keys=model.word_keys, watched=model.watched.weight.cpu().numpy())
     del model.watched, model.outputs  # both are saved as arrays, which workers share
