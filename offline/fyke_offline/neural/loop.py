@@ -148,7 +148,8 @@ def _replicated(model: Model, rank: int) -> nn.Module:
     torch.manual_seed(model.random.integers(1 << 62))
     if not list(model.parameters()):
         return model
-    return DistributedDataParallel(model, forward_sync_buffers=False, init_sync=False, find_unused_parameters=True)
+    # The tables are buffers. `static_graph` allows layers that an epoch leaves unused.
+    return DistributedDataParallel(model, forward_sync_buffers=False, init_sync=False, static_graph=True)
 
 
 def _from_all(own: list[Gradients], replicas: int) -> list[list[Gradients]]:
