@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -10,11 +11,13 @@ import polars as pl
 from fyke_core import blending
 from fyke_core.api import RecallRequest
 from fyke_core.errors import FykeError
+from fyke_core.events import Event
 from fyke_core.ids import keys_of
 from fyke_core.log import to_events
 from fyke_core.settings import Settings
 from fyke_core.stores.sqlite import SqliteStore
 from fyke_offline.blend import Example, K, example_of
+from fyke_offline.fields import in_pieces
 from fyke_offline.holdout import DESCRIPTIONS, Holdout
 from fyke_serving.blend import features_of
 from fyke_serving.model import Model
@@ -88,14 +91,15 @@ def _in_time(
     after: pl.DataFrame, applier: Applier, now: list[float], random: np.random.Generator
 ) -> Iterator[tuple[float, Case]]:
     """A sample of the actions, each given when all earlier events, and no others, have been applied."""
-    events, applied = list(to_events(after)), 0
+    events, waiting, read = to_events(after), list[Event](), 0
     actions = np.flatnonzero(after["type"].is_in(list(applier.actions.marks)))
     for position in np.sort(random.permutation(actions)[:MAX_REQUESTS]).tolist():
-        event = events[position]
-        now[0] = event.ts / 1e9
-        applier.apply(events[applied:position])
-        applied = position
-        yield position / len(events), (event.user, [event.item])
+        now[0] = after["ts"][position] / 1e9
+        for piece in in_pieces(chain(waiting, islice(events, position - read))):
+            applier.apply(piece)
+        event = next(events)
+        waiting, read = [event], position + 1
+        yield position / len(after), (event.user, [event.item])
 
 
 def _by_user(after: pl.DataFrame, settings: Settings) -> Iterator[tuple[float, Case]]:

@@ -1,6 +1,5 @@
 """What training sees of the log: each user's distinct items in order, and the fields of items and users."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,15 +8,10 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from fyke_core import stamped
-from fyke_core.events import ITEM_FIELDS, USER_FIELDS, given_fields
-from fyke_core.features import Fields
 from fyke_core.ids import keys_of, user_digest, user_keys_of
 from fyke_core.kernels import tie_breaks
-from fyke_core.log import to_events
 from fyke_core.settings import Settings
-
-_NO_FIELDS: Fields = {}
+from fyke_offline.fields import Holders, current_fields, holders_of
 
 
 @dataclass(frozen=True)
@@ -29,10 +23,10 @@ class Dataset:
 
     item_ids: pl.Series
     item_keys: np.ndarray  # int64
-    item_fields: list[Fields]
+    item_fields: Holders
     user_ids: pl.Series
     user_keys: np.ndarray  # int64
-    user_fields: list[Fields]  # `city` is the latest that any of the user's events gave
+    user_fields: Holders  # `city` is the latest that any of the user's events gave
     indptr: np.ndarray  # int64
     items: np.ndarray  # int32 item rows
     likes: np.ndarray  # float32: the summed weights of the user's distinct actions on the item
@@ -71,9 +65,8 @@ def load_dataset(log: pl.LazyFrame, settings: Settings) -> Dataset:
     """Gather the training data from log rows that are already free of repeats and deletions."""
     log = with_guests_merged(log)
     pairs = _interactions(log, settings)
-    item_fields, user_fields = _fields(log, "item", ITEM_FIELDS), _fields(log, "user", USER_FIELDS)
-    described = pl.Series(list(item_fields), dtype=pl.String)
-    item_ids, item_keys = _by_key(pl.concat([pairs["item"].unique(), described]), keys_of)
+    described = current_fields(log, "item")
+    item_ids, item_keys = _by_key(pl.concat([pairs["item"].unique(), described["id"]]), keys_of)
     user_ids, user_keys = _by_key(pairs["user"], lambda users: user_keys_of(map(user_digest, users)))
     pairs = pairs.with_columns(rows_of(user_ids, "user"), rows_of(item_ids, "item"))
     ties = tie_breaks(user_keys[pairs["user"].to_numpy()], item_keys[pairs["item"].to_numpy()])
@@ -82,10 +75,10 @@ def load_dataset(log: pl.LazyFrame, settings: Settings) -> Dataset:
     return Dataset(
         item_ids=item_ids,
         item_keys=item_keys,
-        item_fields=[item_fields.get(item, _NO_FIELDS) for item in item_ids],
+        item_fields=holders_of(item_ids, described),
         user_ids=user_ids,
         user_keys=user_keys,
-        user_fields=_with_cities(log, user_ids, user_fields),
+        user_fields=holders_of(user_ids, current_fields(log, "user"), _cities(log)),
         indptr=np.searchsorted(pairs["user"].to_numpy(), np.arange(len(user_ids) + 1)).astype(np.int64),
         items=pairs["item"].to_numpy(writable=True),
         likes=pairs["like"].to_numpy(writable=True),
@@ -124,20 +117,6 @@ def _interactions(log: pl.LazyFrame, settings: Settings) -> pl.DataFrame:
     return liked.join(log.filter(type="dislike"), on=["user", "item"], how="anti").collect()
 
 
-def _fields(log: pl.LazyFrame, kind: str, names: tuple[str, ...]) -> dict[str, Fields]:
-    held: dict[str, stamped.Stamped] = defaultdict(dict)
-    for event in to_events(log.filter(type=kind).collect()):
-        stamped.merge(held[getattr(event, kind)], stamped.stamped(given_fields(event, names), event.ts))
-    return {name: stamped.current(held.pop(name)) for name in list(held)}
-
-
-def _with_cities(log: pl.LazyFrame, user_ids: pl.Series, fields: dict[str, Fields]) -> list[Fields]:
+def _cities(log: pl.LazyFrame) -> pl.DataFrame:
     placed = log.filter(pl.col("city").is_not_null() & pl.col("user").is_not_null())
-    cities = dict(placed.group_by("user").agg(pl.col("city").max_by("ts")).collect().iter_rows())
-    only_city: dict[str | None, Fields] = {city: {"city": city} for city in set(cities.values())}  # shared, for memory
-    return [
-        {**fields[user], **only_city.get(cities.get(user), _NO_FIELDS)}
-        if user in fields
-        else only_city.get(cities.get(user), _NO_FIELDS)
-        for user in user_ids
-    ]
+    return placed.group_by(id="user").agg(pl.col("city").max_by("ts")).collect()

@@ -16,7 +16,7 @@ _EVENT_TYPES = {"followed_authors": "follow", "cache": "ranked"}
 
 def lacking(data: Dataset) -> dict[str, str]:
     """The untrained channels that have nothing to work from, and why."""
-    fields = set().union(*data.item_fields)
+    fields = data.item_fields.names()
     types = set(data.log.select(pl.col("type").unique()).collect()["type"])
     return {
         **{name: f"there are no `{kind}` events" for name, kind in _EVENT_TYPES.items() if kind not in types},

@@ -153,8 +153,7 @@ def test_the_command_trains_towers_about_as_well_as_one_machine(world, address, 
             return np.mean([item in shop.recalled(fresh, "two_tower", user, 20) for user, item in wanted])
 
     alone, shared = hit_rate(), hit_rate("--ray", address)
-    print(alone, shared)
-    assert alone > 0.4 and shared != alone and shared > 0.9 * alone  # a guess hits 0.05
+    assert alone > 0.6 and shared != alone and shared > 0.9 * alone  # a guess hits 0.05
 
 
 def test_a_failed_replica_ends_the_training_with_its_cause(address):

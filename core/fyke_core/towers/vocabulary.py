@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
@@ -33,19 +34,26 @@ class Vocabulary:
         self.table = KeyTable(keys)
 
     @classmethod
-    def fit(cls, holders: Sequence[Fields], previous: "Vocabulary | None" = None) -> "Vocabulary":
-        """Tokens of `previous` keep their meaning, so that their embeddings can be carried over."""
+    def fit(
+        cls,
+        holders: Iterable[Fields],
+        previous: "Vocabulary | None" = None,
+        tallied: Iterable[tuple[Fields, int]] | None = None,
+    ) -> "Vocabulary":
+        """Tokens of `previous` keep their meaning, so that their embeddings can be carried over.
+
+        `holders` are read several times. `tallied` saves work: the distinct ones, each with how many there are.
+        """
         edges, basis = _bucket_edges(holders), _vector_basis(holders)
         if previous:
             edges, basis = edges | previous.edges, previous.basis if previous.basis.size else basis
         blank = cls(np.zeros(0, np.int64), edges, basis)
         counts: Counter[int] = Counter()
         names: set[int] = set()
-        copies = Counter(map(id, holders))  # holders often share one object
-        for fields in {id(fields): fields for fields in holders}.values():
+        for fields, copies in tallied or zip(holders, repeat(1)):
             for name, key, _ in blank._entries(fields):
                 names.add(name)
-                counts[key] += copies[id(fields)]
+                counts[key] += copies
         common = {key for key, count in counts.most_common(MAX_TOKENS) if count >= MIN_HOLDERS}
         return cls(np.array(sorted(common | names), np.int64), edges, basis)
 
@@ -93,7 +101,7 @@ class Vocabulary:
             yield from ((feature, feature + axis + 1, weight) for axis, weight in enumerate(components.tolist()))
 
 
-def _bucket_edges(holders: Sequence[Fields]) -> dict[str, list[float]]:
+def _bucket_edges(holders: Iterable[Fields]) -> dict[str, list[float]]:
     numbers = defaultdict(list)
     for fields in holders:
         for name, value in fields.get("features", {}).items():
@@ -103,9 +111,9 @@ def _bucket_edges(holders: Sequence[Fields]) -> dict[str, list[float]]:
     return {name: np.unique(np.quantile(values, cuts, method="higher")).tolist() for name, values in numbers.items()}
 
 
-def _vector_basis(holders: Sequence[Fields]) -> np.ndarray:
+def _vector_basis(holders: Iterable[Fields]) -> np.ndarray:
     """The mean of the vectors of the commonest length, then their principal axes."""
-    vectors = [fields["vector"] for fields in holders if "vector" in fields][:_FITTED_VECTORS]
+    vectors = list(islice((np.array(fields["vector"]) for fields in holders if "vector" in fields), _FITTED_VECTORS))
     if not vectors:
         return np.zeros((0, 0))
     length = Counter(map(len, vectors)).most_common(1)[0][0]

@@ -10,10 +10,10 @@ from fyke_core.features import Fields, feature_values
 from fyke_offline.embeddings.fit import build_vectors, paired_items, walk_reader
 from fyke_offline.embeddings.inputs import Sides
 from fyke_offline.embeddings.walks import item_graph
+from fyke_offline.fields import Holders, in_pieces
 from fyke_offline.job import Job
 
 _NUMBER_BUCKETS = 10
-_ITEMS_AT_ONCE = 50_000  # whose features are Python objects at one time
 _SCHEMA = pl.Schema({"item": pl.Int32, "name": pl.String, "text": pl.String, "number": pl.Float64})
 
 
@@ -29,12 +29,12 @@ def build(job: Job) -> dict[str, Any]:
     return build_vectors(job, np.diff(sides.features) > 0, reader, options, sides)
 
 
-def shared_values(item_fields: list[Fields], is_paired: np.ndarray) -> pl.DataFrame:
+def shared_values(item_fields: Holders, is_paired: np.ndarray) -> pl.DataFrame:
     """Each `item`, feature `name` and numbered `value`, a number's value being its decile.
 
     A value is left out unless two items have it and one of those has a history to learn it from.
     """
-    chunks = [_values(item_fields, begin) for begin in range(0, len(item_fields), _ITEMS_AT_ONCE)]
+    chunks = map(_values, in_pieces(enumerate(item_fields)))
     decile = ((pl.col("number").rank("min") - 1) * _NUMBER_BUCKETS // pl.col("number").count()).over("name")
     held = pl.concat(chunks).with_columns(decile=decile)
     held = held.with_columns(is_paired=is_paired[held["item"].to_numpy()])
@@ -43,10 +43,10 @@ def shared_values(item_fields: list[Fields], is_paired: np.ndarray) -> pl.DataFr
     return held.select("item", "name", value=pl.struct(value).rank("dense").cast(pl.Int32) - 1)
 
 
-def _values(item_fields: list[Fields], begin: int) -> pl.DataFrame:
+def _values(items: list[tuple[int, Fields]]) -> pl.DataFrame:
     rows = [
         (item, name, value, None) if isinstance(value, str) else (item, name, None, value)
-        for item, fields in enumerate(item_fields[begin : begin + _ITEMS_AT_ONCE], begin)
+        for item, fields in items
         for name, value in feature_values(fields)
     ]
     return pl.DataFrame(rows, schema=_SCHEMA, orient="row")

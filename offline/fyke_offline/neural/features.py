@@ -16,10 +16,10 @@ class FeatureTable(Table):
 
     def __init__(self, data: Dataset, kind: str, dimensions: int, previous: Part | None = None) -> None:
         holders = data.item_fields if kind == "item" else data.user_fields
-        vocabulary = Vocabulary.fit(holders, Vocabulary.load(previous, kind) if previous else None)
+        vocabulary = holders.vocabulary(Vocabulary.load(previous, kind) if previous else None)
         super().__init__(len(vocabulary.keys), dimensions)
         self.kind, self.vocabulary, self.bags = kind, vocabulary, Bags.of(holders, vocabulary)
-        self._has_more_than_cities = any(name != "city" for fields in holders for name in fields)
+        self._has_more_than_cities = bool(holders.names() - {"city"})
 
     def of(self, holders: np.ndarray) -> Tensor:
         """The pooled features of holders that may repeat."""

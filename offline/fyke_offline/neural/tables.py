@@ -1,6 +1,5 @@
 """Embedding tables whose training step costs as much as the rows it touched, whatever their size."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from fyke_core.features import Fields
 from fyke_core.towers.vocabulary import Vocabulary
+from fyke_offline.fields import Holders, in_pieces
 
 Gradients = list[tuple[Tensor, Tensor]]
 """For each look-up in a table: its rows, and their gradients."""
@@ -30,11 +29,14 @@ class Bags(NamedTuple):
     features: np.ndarray  # by entry: which feature it is a value of, counted from 0
 
     @classmethod
-    def of(cls, holders: Sequence[Fields], vocabulary: Vocabulary) -> "Bags":
-        _, firsts, copies = np.unique(np.array(list(map(id, holders))), return_index=True, return_inverse=True)
-        owners, tokens, weights, names = vocabulary.encode([holders[first] for first in firsts])
-        bounds = np.searchsorted(owners, np.arange(len(firsts) + 1))
-        return cls(bounds[copies], np.diff(bounds)[copies], tokens, weights, np.unique(names, return_inverse=True)[1])
+    def of(cls, holders: Holders, vocabulary: Vocabulary) -> "Bags":
+        pieces = []
+        for piece in in_pieces(holders.distinct()):
+            owners, *entries = vocabulary.encode(piece)
+            pieces.append((np.bincount(owners, minlength=len(piece)), *entries))
+        lengths, tokens, weights, names = map(np.concatenate, zip(*pieces, strict=True))
+        starts, features = np.cumsum(lengths) - lengths, np.unique(names).searchsorted(names).astype(np.int32)
+        return cls(starts[holders.copies], lengths[holders.copies], tokens, weights, features)
 
     def take(self, holders: np.ndarray) -> "Bags":
         """These holders' bags, end to end."""

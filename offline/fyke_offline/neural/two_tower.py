@@ -48,7 +48,7 @@ def _resumable(job: Job) -> Part | None:
         return None
     # A catalogue that arrives after the clicks brings features that the few new examples can't train.
     for kind, holders in (("item", job.data.item_fields), ("user", job.data.user_fields)):
-        if not len(Vocabulary.load(previous, kind).keys) and len(Vocabulary.fit(holders).keys):
+        if not len(Vocabulary.load(previous, kind).keys) and len(holders.vocabulary().keys):
             return None
     return previous
 

@@ -14,6 +14,7 @@ from fyke_core.indexes import build_index
 from fyke_core.options.neural import YoutubeDnnOptions
 from fyke_core.state.profile import MAX_QUERY_WORDS, MAX_SEARCHES
 from fyke_offline.dataset import Dataset, rows_of
+from fyke_offline.fields import in_pieces
 from fyke_offline.job import Job
 from fyke_offline.neural import losses, samplers
 from fyke_offline.neural.batches import Batch
@@ -81,9 +82,12 @@ def recent_searches(data: Dataset) -> tuple[np.ndarray, Bags]:
     query = pl.col("rest").str.json_path_match("$.query")
     searches = data.log.filter(type="search").select(rows_of(data.user_ids, "user"), "ts", query=query)
     frame = searches.filter(pl.col("user") >= 0).sort("user", "ts").collect()
-    queries = [words(text)[:MAX_QUERY_WORDS] for text in frame["query"]]
-    keys, tokens = np.unique(keys_of(word for query in queries for word in query), return_inverse=True)
-    bounds = np.cumsum([0, *map(len, queries)])
+    word_keys, lengths = [], [np.zeros(1, np.int64)]
+    for queries in in_pieces(words(text)[:MAX_QUERY_WORDS] for text in frame["query"]):
+        word_keys.append(keys_of(word for query in queries for word in query))
+        lengths.append(np.fromiter(map(len, queries), np.int64))
+    keys, tokens = np.unique(np.concatenate(word_keys), return_inverse=True)
+    bounds = np.concatenate(lengths).cumsum()
     interactions = pl.DataFrame({"user": data.users, "ts": data.times})
     latest = interactions.join_asof(frame.with_row_index(), on="ts", by="user", check_sortedness=False)["index"]
     ends = latest.cast(pl.Int64).fill_null(-1).to_numpy() + 1
