@@ -1,5 +1,6 @@
 """Replays held-out events through the serving code, each request before the event that it should predict."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -28,11 +29,11 @@ from fyke_stream.bulk import apply_rows
 
 MAX_REQUESTS = 12_000
 RIVAL_EVERY = 4  # requests; the serving bundle's score needs less precision than a fit does
-GUEST_EVERY = 50  # users held out; no such user is new, and the blend must know what to do for those who are
+GUEST_EVERY = 50  # requests; no held-out user is new, and the blend must know what to do for those who are
 WARM_UP_EVENTS = 1_000_000  # of other users, before the held-out ones, that feed the live signals
 
-Case = tuple[str | None, list[str]]
-"""A user, and the items that they went on to choose."""
+Case = tuple[str | None, list[str | int], list[str]]
+"""A user, their items that the state lacks, and the items that they went on to choose."""
 
 
 @dataclass(frozen=True)
@@ -59,14 +60,14 @@ def validate(
         applier, recaller = Applier(store, settings, lambda: now[0]), Recaller(store, settings, model, lambda: now[0])
         apply_rows(applier, _warm_up(holdout.before.filter(replayed), after))
         cases = _in_time(after, applier, now, random) if holdout.start else _by_user(after, settings)
-        for done, (user, items) in cases:
+        for done, (user, history, items) in cases:
             wanted = keys_of(items)
-            pipeline = _pipeline(recaller, model, RecallRequest(user=user, channels=list(channels)))
+            pipeline = _pipeline(recaller, model, RecallRequest(user=user, history=history, channels=list(channels)))
             candidates, keys = pipeline.gather(channels, blending.DEPTH), pipeline.query.live.catalogue.keys
             gains = (keys[candidates.rows][:, None] == wanted).any(axis=1) / len(wanted)
             examples.append(example_of(features_of(pipeline.query, candidates), candidates.ranks, gains, random))
             if rival and len(examples) % RIVAL_EVERY == 0:
-                rows = _pipeline(recaller, rival, RecallRequest(user=user, k=K)).run().rows
+                rows = _pipeline(recaller, rival, RecallRequest(user=user, history=history, k=K)).run().rows
                 rival_recalls.append(np.isin(wanted, keys[rows]).mean())
             progress(done)
     return Validation(examples, float(np.mean(rival_recalls)) if rival_recalls else None)
@@ -99,10 +100,14 @@ def _in_time(
             applier.apply(piece)
         event = next(events)
         waiting, read = [event], position + 1
-        yield position / len(after), (event.user, [event.item])
+        yield position / len(after), (event.user, [], [event.item])
 
 
 def _by_user(after: pl.DataFrame, settings: Settings) -> Iterator[tuple[float, Case]]:
-    chosen = after.filter(pl.col("type").is_in(list(settings.actions))).group_by("user").agg(pl.col("item").unique())
-    for position, (user, items) in enumerate(chosen.sort("user").iter_rows()):
-        yield position / len(chosen), (user if position % GUEST_EVERY else None, items)
+    """Each user's held-out items in turn. Those with equal times have no order, and are asked for together."""
+    latest = after.filter(pl.col("type").is_in(list(settings.actions))).group_by("user", "item").agg(pl.max("ts"))
+    steps = latest.group_by("user", "ts").agg(pl.col("item").sort()).sort("user", "ts")
+    histories: defaultdict[str, list[str | int]] = defaultdict(list)
+    for position, (user, _, items) in enumerate(steps.iter_rows()):
+        yield position / len(steps), (user, histories[user][:], items) if position % GUEST_EVERY else (None, [], items)
+        histories[user] += items

@@ -11,7 +11,7 @@ from fyke_offline.dataset import Dataset
 MIN_HELD_OUT = 1000  # interactions; fewer can't tell one blend from another
 TAIL_SHARE, MAX_TAIL = 0.1, 300_000
 MAX_USERS = 12_000
-UNORDERED_SHARE = 0.1  # of the items of a user whose times are all equal
+USER_SHARE = 0.1  # the most of a user's items that are held out, rounded up
 MIN_DISTINCT_TIMES = 0.05  # with fewer per interaction, times are taken to be made up or absent
 DESCRIPTIONS = ("item", "user")
 
@@ -71,5 +71,7 @@ def _last_of_some_users(data: Dataset, random: np.random.Generator) -> np.ndarra
     users = random.permutation(np.flatnonzero(lengths >= 2))[:MAX_USERS]
     is_unordered = data.times[data.indptr[users]] == data.times[data.indptr[users + 1] - 1]
     counts = np.zeros(data.user_count, np.int64)
-    counts[users] = np.where(is_unordered, np.ceil(UNORDERED_SHARE * lengths[users]), 1)
+    # Items in no order make one request between them. Otherwise each makes its own, and few users must give more.
+    most = np.ceil(USER_SHARE * lengths[users])
+    counts[users] = np.where(is_unordered, most, np.minimum(most, MAX_USERS // max(len(users), 1)))
     return from_the_end(data) < counts[data.users]

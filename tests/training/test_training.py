@@ -53,6 +53,13 @@ def test_real_times_are_cut_in_time_and_made_up_ones_by_user(tmp_path):
     assert starts == [(False, 150), (True, 1500)]
 
 
+def test_a_blend_is_learned_from_a_few_users_with_long_histories(tmp_path):
+    engine = engine_at(tmp_path, train={**LEARNING, "holdout": "users"})
+    engine.ingest(taste_clicks(users=300, groups=6, per_group=60, length=50))
+    assert engine.train().blend
+    assert manifest(engine).score > 0.8
+
+
 def test_a_far_worse_bundle_is_not_published_unless_forced(tmp_path):
     engine = engine_at(tmp_path, train=LEARNING)
     engine.ingest(taste_clicks(**SHAPE, start=NOW - 2 * DAY))

@@ -130,9 +130,9 @@ def affinities(
         slots[i] = _slot(owners, capacity, row)
         prefetch(vectors, (2 * slots[i] + 1) * DIMENSIONS)
         prefetch(vectors, (2 * slots[i] + 2) * DIMENSIONS - 1)
-    for i, slot in enumerate(slots):
-        if slot >= 0:
-            logits[i] = _logit(vectors, slot, user)
+    for i in range(len(rows)):
+        if slots[i] >= 0:
+            logits[i] = _logit(vectors, slots[i], user)
     return logits
 
 
