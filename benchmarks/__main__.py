@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-BENCHMARKS = ("serving", "ingest", "freshness", "importing", "vectors", "builds", "memory", "gorse")
+BENCHMARKS = ("serving", "ingest", "freshness", "importing", "vectors", "builds", "memory", "gorse", "sasrec")
 
 if __name__ == "__main__":
     failed = []
