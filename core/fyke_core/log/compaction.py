@@ -98,8 +98,10 @@ class _Compaction:
 
 def _at(times: pl.Series, rows: pl.LazyFrame) -> pl.LazyFrame:
     """Copies have equal times, so Parquet's statistics spare most of the log from being read."""
-    time = pl.col("ts")
-    return rows.filter(time.is_between(pl.lit(times.min()), pl.lit(times.max()))).filter(time.is_in(times.implode()))
+    near = rows.filter(pl.col("ts").is_between(pl.lit(times.min()), pl.lit(times.max())))
+    if near.head(1).collect().is_empty():
+        return pl.LazyFrame(schema=SCHEMA)
+    return near.join(times.to_frame().lazy(), on="ts", how="semi")  # `is_in` would hash the times once for each file
 
 
 def _not_in(held: pl.LazyFrame, rows: pl.DataFrame) -> pl.DataFrame:
