@@ -11,7 +11,7 @@ import pytest
 
 from fyke_core import events
 from fyke_core.errors import Damaged
-from fyke_core.log import SCHEMA, Log, as_rows, files, to_frame
+from fyke_core.log import SCHEMA, Log, as_rows, compaction, files, to_frame
 from fyke_core.log.spool import Spool
 from fyke_core.storage import is_remote
 
@@ -204,7 +204,8 @@ def test_rival_compactions_lose_and_revive_nothing_in_any_interleaving(data, tmp
     assert 8 < pause_at < 90
 
 
-def test_two_compactions_do_not_each_drop_the_others_copy(data, tmp_path):
+def test_two_compactions_do_not_each_drop_the_others_copy(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction, "FULL_BYTES", 0)  # or the files would be merged for being small
     first, second = (on_host(data, tmp_path / name) for name in "ab")
     first.append(rows(*KEPT))
     first.compact()
