@@ -179,3 +179,18 @@ def test_the_mapping_names_features_and_sets_their_form(tmp_path):
 
 def test_a_quote_in_a_table_with_no_quoting_is_text(tmp_path):
     assert read(tmp_path, 'item\ttitle\n1\t"Heroes" live\n').fields("title") == [('"Heroes" live',)]
+
+
+@pytest.mark.parametrize(
+    ("separator", "prices", "expected"),
+    [
+        (",", ['"1,234.5"', '"2,000"', "3.25"], [1234.5, 2000, 3.25]),
+        (";", ["1.234,5", "2.000", "3,25"], [1234.5, 2000, 3.25]),
+        (";", ["1\xa0234,5", "2 000", "3,25"], [1234.5, 2000, 3.25]),
+        (",", ['"1,234"', "2000", "3"], ["1,234", "2000", "3"]),
+    ],
+)
+def test_thousands_are_read_where_the_column_leaves_no_doubt(tmp_path, separator, prices, expected):
+    lines = [f"item{separator}price", *(f"i{row}{separator}{price}" for row, price in enumerate(prices))]
+    features = read(tmp_path, "\n".join(lines)).fields("item", "features")
+    assert [described["price"] for _, described in sorted(features)] == expected

@@ -17,6 +17,8 @@ NO_VALUE = (*NO_ID, "NA", "N/A", "n/a", "na", "None", "none", "NaT")
 ROUNDED = r"^-?\d(\.\d{1,5})?E\+\d\d$"  # a long number after a spreadsheet saved it
 _TRUTHS = {"true": True, "yes": True, "y": True, "t": True, "1": True, "1.0": True}
 _TRUTHS |= {"false": False, "no": False, "n": False, "f": False, "0": False, "0.0": False}
+_DECIMAL_COMMA = r"^-?\d+,(\d{1,2}|\d{4,})$|^-?[1-9]\d{0,2}([.\s]\d{3})+,\d+$"
+_THOUSANDS_COMMA = r"^-?[1-9]\d{0,2}((,\d{3})+\.\d+|(,\d{3}){2,})$"
 _LIST_NAMES = re.compile(r"tags|genres?|categories|keywords|labels|topics|interests")
 _CODE_NAMES = re.compile(r"(^|[_ .-])(?i:id|code|zip|zipcode|postcode|sku|isbn|ean|upc)$|[a-z](Id|ID|Code)$")
 
@@ -73,13 +75,20 @@ def id_reader(sample: pl.Series, is_text: bool, form: str | None) -> Reader:
 
 
 def number_reader(sample: pl.Series, separator: str | None) -> Reader:
-    # Files from places that write 12,5 are separated by semicolons. Only 1,234 could be either.
-    has_commas = separator == ";" and sample.str.contains(r"^-?\d+,(\d{1,2}|\d{4,})$").any()
+    """Marks between thousands are read where some cell leaves no doubt: 1,234 alone could be either."""
+    text = as_text(sample) if separator else pl.Series(dtype=pl.String)
+    # Files from places that write 12,5 are separated by semicolons.
+    has_commas = separator == ";" and text.str.contains(_DECIMAL_COMMA).any()
+    is_grouped = has_commas or text.str.contains(_THOUSANDS_COMMA).any()
+    mark, point = (r"[.\s]", ",") if has_commas else (r"[,\s]", r"\.")
 
     def read(cells: pl.Series) -> pl.Series:
         text = cells if cells.dtype.is_numeric() else as_text(cells)
+        if is_grouped:
+            in_groups = text.str.contains(rf"^-?[1-9]\d{{0,2}}({mark}\d{{3}})+({point}\d+)?$").fill_null(False)
+            text = text.str.replace_all(mark, "").zip_with(in_groups, text)
         if has_commas:
-            text = text.set(text.str.contains(r"\.\d{3}$").fill_null(False), None).str.replace(",", ".", literal=True)
+            text = text.str.replace(",", ".", literal=True)
         numbers = text.cast(pl.Float64, strict=False)
         return numbers.set(~numbers.is_finite().fill_null(True), None)
 
