@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from fyke_core.errors import BadInput
-from fyke_core.times import SECOND, UNIT_BOUNDS, nanoseconds
+from fyke_core.times import LAST_TIME, SECOND, UNIT_BOUNDS, nanoseconds
 
 MAX_BODY_BYTES = 16 << 20
 MAX_ID_LENGTH = 256
@@ -187,7 +187,8 @@ def _check_rare_fields(event: Event) -> None:
         event.rejected = list(map(str, event.rejected))
     for name in ("published", "expires"):
         if getattr(event, name) is not None:
-            setattr(event, name, _time(getattr(event, name), name) / SECOND)
+            # The year 9999 stands for "never". In seconds, the next reader would take it for milliseconds.
+            setattr(event, name, min(_time(getattr(event, name), name), LAST_TIME) / SECOND)
     if (event.lat is None) != (event.lon is None):
         raise ValueError(f"field `{'lat' if event.lat is None else 'lon'}`: `lat` and `lon` come together")
     if event.vector and not all(abs(number) < 1e18 for number in event.vector):

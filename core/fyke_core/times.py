@@ -6,6 +6,7 @@ SECOND = 1_000_000_000
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LAST_TIME = 2**63 - 1  # in the year 2262
 
 # An epoch number below the first bound is seconds (until the year 5138), then milli-, micro- and nanoseconds.
 UNIT_BOUNDS = ((10**11, SECOND), (10**14, 1_000_000), (10**17, 1000), (10**20, 1))

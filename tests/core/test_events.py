@@ -71,6 +71,14 @@ def test_an_error_names_the_position_and_field(bad, field):
     assert field in str(error.value)
 
 
+@pytest.mark.parametrize("field", ["published", "expires"])
+@pytest.mark.parametrize("time", ["0001-01-01", "1970-01-02", "2262-04-12", "9999-12-31T23:59:59", 2**63 - 1])
+def test_an_items_dates_keep_their_meaning_when_sent_on(field, time):
+    """As they are to Kafka, where the seconds of the year 9999 would pass for milliseconds of 1978."""
+    (sent,) = events.parse({"type": "item", "item": "i", field: time, "ts": 5}, ACTIONS)
+    assert events.parse(events.to_exact_wire(sent), ACTIONS) == [sent]
+
+
 def test_stamping_keeps_order_and_pulls_the_future_back():
     parsed = events.parse(
         [click("u", "a"), click("u", "b", "2099-01-01"), click("u", "c", 5), click("u", "d")], ACTIONS
