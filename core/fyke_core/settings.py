@@ -12,7 +12,7 @@ from msgspec import field
 from fyke_core.errors import BadInput
 from fyke_core.events import REQUIRED
 from fyke_core.options import embeddings, live, neighbours, neural
-from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
+from fyke_core.options.base import Count, Days, NonNegative, Options, Positive, Share
 from fyke_core.options.serve import ServeOptions
 from fyke_core.options.stream import StreamOptions
 from fyke_core.options.train import TrainOptions
@@ -34,7 +34,7 @@ class Scenario(Options, frozen=True):
     filter: dict[str, Any] = field(default_factory=dict)
     caps: dict[str, Count] = field(default_factory=dict)
     quotas: dict[str, Share] | None = None
-    exposure_days: NonNegative | None = None
+    exposure_days: Days | None = None
     repeats: bool | None = None
     split: dict[str, Positive] = field(default_factory=dict)  # other scenarios' shares of this one's users
 
@@ -63,7 +63,7 @@ class Settings(Options, frozen=True):
     redis: str | None = None
     redis_prefix: str = "fyke"
     last_n: Annotated[int, msgspec.Meta(ge=1, le=10_000)] = 200
-    exposure_days: NonNegative = 30
+    exposure_days: Days = 30
     idle_user_days: Positive | None = None  # since a user's latest event, after which their state is dropped
     repeats: bool = False  # whether consumed items may be recalled again
     own_items: bool = False  # whether a user may get items whose `author` is their own ID
@@ -122,7 +122,7 @@ def load_settings(config: str | os.PathLike[str] | None = None, **flags: Any) ->
 
 def _variable(name: str, text: str) -> Any:
     """Lists and tables are written as in TOML; msgspec converts everything else from text."""
-    if not text.startswith(("[", "{")):
+    if text[:1] + text[-1:] not in ("[]", "{}"):  # an IPv6 address or a password may start alike
         return text or None
     try:
         return tomllib.loads(f"value = {text}")["value"]

@@ -8,6 +8,9 @@ Count = Annotated[int, msgspec.Meta(ge=1)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+# Spans of time, up to a century, so that they fit in nanoseconds.
+Days = Annotated[float, msgspec.Meta(ge=0, le=36_500)]
+Hours = Annotated[float, msgspec.Meta(ge=0, le=24 * 36_500)]
 
 
 class Options(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import redis
 from redis.backoff import NoBackoff
+from redis.connection import parse_url
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 from redis.exceptions import AskError, ClusterCrossSlotError, MovedError, TryAgainError
 from redis.retry import Retry
@@ -47,13 +48,17 @@ class Server:
     def __init__(self, url: str, timeout: float) -> None:
         # Callers retry from a fresh read; the client's own retries would count a retrieval twice.
         patience = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 0)}
+        raw_replies = {"protocol": 2, "decode_responses": False}  # whatever a URL shared with other programs asks for
+        self._idle: list[redis.Connection] = []  # the pool's own check-out costs as much as a command
         try:
-            self._pool = redis.ConnectionPool.from_url(url, protocol=2, **patience)
+            self._pool = redis.ConnectionPool(**patience | parse_url(url) | raw_replies)
+            self.give_back(self.take())  # checks the URL's options, without connecting
         except ValueError:  # its message can quote part of a password
             raise BadInput(_NOT_A_URL) from None
+        except (TypeError, redis.RedisError) as error:
+            raise BadInput(f"the Redis URL has a wrong option ({error}); for TLS, start it with rediss") from None
         self.address = urlsplit(url).netloc.rpartition("@")[2] or urlsplit(url).path  # without the password
         self.host = urlsplit(url).hostname or ""
-        self._idle: list[redis.Connection] = []  # the pool's own check-out costs as much as a command
 
     def take(self) -> redis.Connection:
         try:

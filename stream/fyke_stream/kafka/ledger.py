@@ -9,7 +9,7 @@ from typing import Any
 
 from fyke_core.errors import BadInput
 from fyke_core.settings import Settings
-from fyke_core.stores import open_redis
+from fyke_core.stores import NEEDS_REDIS, open_redis
 from fyke_stream.kafka.brokers import Offsets
 from fyke_stream.kafka.sink import UNREAD
 
@@ -32,7 +32,7 @@ _CLOSE = "if redis.call('HGET', KEYS[2], 'token') == ARGV[1] then redis.call('DE
 class Ledger:
     def __init__(self, settings: Settings, timeout: float) -> None:
         if not settings.redis:
-            raise BadInput("with --kafka, state lives in Redis: give --redis URL too")
+            raise BadInput(NEEDS_REDIS)
         self.store = open_redis(settings.redis, settings.redis_prefix, timeout)
         self._topic, group = settings.stream.events_topic, settings.stream.group_id("state").encode()
         self._keys = [(home + b"offsets:" + group, home + b"gaps:" + group) for home in self.store.homes]
