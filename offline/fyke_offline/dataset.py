@@ -100,13 +100,25 @@ def _by_key(ids: pl.Series, hashes: Callable[[pl.Series], np.ndarray]) -> tuple[
 
 
 def with_guests_merged(log: pl.LazyFrame) -> pl.LazyFrame:
-    """Gives a guest's events, until each merge, to the account."""
+    """Gives a guest's events, until each merge, to the account; or, if that is merged later, to where it goes."""
     source = pl.col("rest").str.json_path_match("$.from")
-    merges = log.filter(type="merge_user").select("ts", user=source, account="user").sort("ts").collect()
+    merges = log.filter(type="merge_user").select("ts", user=source, account="user")
+    merges = merges.filter(pl.col("user") != pl.col("account")).sort("ts", "user", "account").collect()
     if merges.is_empty():
         return log
+    merges = merges.with_columns(account=_last_accounts(merges))
     moved = log.sort("ts").join_asof(merges.lazy(), on="ts", by="user", strategy="forward", check_sortedness=False)
     return moved.with_columns(user=pl.coalesce("account", "user")).drop("account")
+
+
+def _last_accounts(merges: pl.DataFrame) -> pl.Series:
+    """Where each of these merges, in time order, leads in the end."""
+    chained = merges["account"].is_in(merges["user"].implode()) | merges["user"].is_in(merges["account"].implode())
+    positions, onward, accounts = chained.arg_true().reverse(), dict[str, str](), []
+    for guest, account in merges[positions].select("user", "account").iter_rows():
+        onward[guest] = onward.get(account, account)
+        accounts.append(onward[guest])
+    return merges["account"].clone().scatter(positions, pl.Series(accounts, dtype=pl.String))
 
 
 def _interactions(log: pl.LazyFrame, settings: Settings) -> pl.DataFrame:

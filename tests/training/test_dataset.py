@@ -9,7 +9,7 @@ from fyke_core.events import WireEvent
 from fyke_core.log import to_frame
 from fyke_core.settings import load_settings
 from fyke_offline import fields
-from fyke_offline.dataset import load_dataset
+from fyke_offline.dataset import load_dataset, with_guests_merged
 from fyke_offline.neural.tables import Bags
 
 
@@ -33,6 +33,14 @@ def test_the_latest_fields_win_across_pieces_and_a_users_latest_city_replaces_th
         "twin": {"city": "Rome"},
     }
     assert sorted(data.user_fields.counts) == [1, 2]
+
+
+def test_a_guests_events_follow_each_later_merge_as_in_the_state():
+    merges = [("b", "old", 5), ("guest", "guest", 15), ("guest", "a", 20), ("a", "b", 30), ("guest", "a", 40)]
+    events = [WireEvent("merge_user", user=account, source=guest, ts=ts) for guest, account, ts in merges]
+    events += [WireEvent("click", user="guest", item="i", ts=ts) for ts in (1, 10, 35, 50)]
+    clicks = with_guests_merged(to_frame(events).lazy()).filter(type="click").sort("ts").collect()
+    assert clicks["user"].to_list() == ["b", "b", "a", "guest"]
 
 
 def test_the_catalogue_is_never_whole_as_python_objects(monkeypatch):
