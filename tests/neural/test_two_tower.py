@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import torch
 from fyke_core.errors import BadInput
 from fyke_core.ids import keys_of
 from fyke_core.towers.saved import read_weights
+from fyke_serving.channels.two_tower import TwoTower
 from fyke_stream.learning import Clicks
 from fyke_stream.online import TowerLearner
 from tests.neural import shop
@@ -195,6 +197,31 @@ def test_only_the_newest_new_items_are_kept(tmp_path):
             engine.ingest({"type": "item", "item": f"new{number}", "features": {"genre": "g0"}})
             found = {name for name in recalled(engine, "u0", 200) if name.startswith("new")}
             assert found == {f"new{kept}" for kept in range(max(number - 2, 0), number + 1)}
+
+
+def test_a_batch_of_mixed_requests_gives_what_each_gives_alone(tmp_path):
+    clubs = [{"type": "user", "user": f"u{n}", "city": f"c{n % 6}", "features": {"club": n % 3}} for n in range(60)]
+    with trained(tmp_path, "two_tower", shop.catalogue() + shop.clicks() + clubs, user_id_items=8) as engine:
+        engine.ingest([{"type": "item", "item": "debut", "features": {"genre": "g2"}}, click("u4", "bare")])
+        engine.ingest([click("u1", item(5, 0)), click("u2", "debut"), click("one", item(3, 3))])
+        assert [engine.user(user).has_embedding for user in ("u0", "u1")] == [False, True]
+        requests = [
+            *({"user": user} for user in ("u0", "u1", "u2", "u4", "u70", "one", "stranger")),
+            *({"history": seeds} for seeds in (["debut"], ["bare"], ["unknown"], ["unknown", "debut", item(0, 0)])),
+            {"user": "u3", "history": [item(1, number) for number in range(12)]},
+            {"user": "u1", "city": "c4", "filter": {"genre": ["g2", "g5"]}},
+            {"city": "c1"},
+            {},
+        ]
+        requests = [{"k": 10, "channels": ["two_tower"], **request} for request in requests]
+        alone = [engine.recall(**request).items for request in requests]
+        assert [request for request, items in zip(requests, alone, strict=True) if not items] == [requests[9]]
+        with patch.object(TwoTower, "vector", side_effect=AssertionError("not batched")):
+            together = engine.recall_batch(requests * 2)  # more than one run of the tower takes
+        for expected, result in zip(alone * 2, together, strict=True):
+            assert {found.id: found.score for found in result.items} == pytest.approx(
+                {found.id: found.score for found in expected}, abs=1e-4
+            )
 
 
 def test_recall_needs_no_torch(engine):
