@@ -1,11 +1,11 @@
 """Builds channels' parts from a data set."""
 
-import importlib
 import os
 import shutil
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 
@@ -74,10 +74,7 @@ class Workshop:
 
 
 def _builder(builder: str | Builder) -> Builder:
-    if not isinstance(builder, str):
-        return builder
-    module, _, name = builder.partition(":")
-    return getattr(importlib.import_module(f"fyke_offline.{module}"), name)
+    return resolve_name(f"fyke_offline.{builder}") if isinstance(builder, str) else builder
 
 
 def carried(part: Part, folder: Path) -> Part:

@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Iterable
+from pkgutil import resolve_name
 
 from fyke_core.bundle import Bundle, Part
 from fyke_core.errors import BadInput
@@ -44,10 +45,7 @@ class Model:
 
 
 def _channel_class(channel: str | type[Channel]) -> type[Channel]:
-    if not isinstance(channel, str):
-        return channel
-    module, _, name = channel.partition(":")
-    return getattr(importlib.import_module(f"fyke_serving.channels.{module}"), name)
+    return resolve_name(f"fyke_serving.channels.{channel}") if isinstance(channel, str) else channel
 
 
 def load_plugin(module: str) -> None:
