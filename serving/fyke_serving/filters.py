@@ -3,8 +3,8 @@
 import math
 from collections import OrderedDict
 
-import msgspec
 import numpy as np
+from xxhash import xxh3_128_digest
 
 from fyke_core.api import Condition, Filter, Value, Values
 from fyke_core.errors import BadInput
@@ -36,7 +36,8 @@ class Filters:
             self._known.clear()
             self._state = live, live.catalogue.revision
         moment = (live.clock.newest if live.clock.newest >= 0 else now) // SECOND * SECOND
-        key = msgspec.msgpack.encode(filters), moment if any("age" in conditions for conditions in filters) else 0
+        is_timed = any("age" in conditions for conditions in filters)
+        key = xxh3_128_digest(repr(filters).encode()), moment if is_timed else 0
         if key in self._known:
             self._known.move_to_end(key)
         else:
@@ -94,10 +95,17 @@ def _having(name: str, values: Value | Values, postings: Postings, size: int) ->
     if name == "title":
         texts = [word for text in texts for word in words(text)]
     mask = _mask(postings.rows_with(np.array([feature_key(name, text) for text in texts], np.int64)), size)
-    for value in listed:
-        if (number := number_in(value)) is not None:
-            mask[postings.rows_with(np.array([number_key(name)]), number, number)] = True
+    if numbers := [number for number in map(number_in, listed) if number is not None]:
+        mask[_rows_equal_to(name, numbers, postings)] = True
     return mask
+
+
+def _rows_equal_to(name: str, numbers: list[float], postings: Postings) -> np.ndarray:
+    """In one pass over the index, however many the numbers are."""
+    (token,) = postings.table.rows(np.array([number_key(name)]))
+    entries = np.flatnonzero(postings.tokens[: postings.size] == token)
+    rows = postings.items[entries[np.isin(postings.numbers[entries], numbers)]]
+    return rows[rows >= 0]
 
 
 def _mask(rows: np.ndarray, size: int) -> np.ndarray:

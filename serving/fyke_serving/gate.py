@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, mix
 from fyke_core.live import catalogue
 from fyke_core.live.postings import Lists
 from fyke_core.scratch import slot_of, table_for, table_of
@@ -67,12 +67,17 @@ def admit(gate: Gate, rows: np.ndarray, scores: np.ndarray, count: int) -> tuple
 
 
 @kernel
-def within_caps(rows: np.ndarray, lists: Lists, names: np.ndarray, limits: np.ndarray, count: int) -> np.ndarray:
-    """Positions of the first `count` rows that keep each value of the named features within its limit."""
+def within_caps(
+    rows: np.ndarray, lists: Lists, names: np.ndarray, number_tokens: np.ndarray, limits: np.ndarray, count: int
+) -> np.ndarray:
+    """Positions of the first `count` rows that keep each value of the named features within its limit.
+
+    A text has a token of its own. A feature's numbers share one, which `number_tokens` gives, or -1.
+    """
     room = 0
     for row in rows:
         room += lists.spans[row, 1] - lists.spans[row, 0]
-    tokens, uses, table, size = np.empty(room, np.int32), np.zeros(room, np.int32), table_for(room), 0
+    values, uses, table, size = np.empty(room, np.int64), np.zeros(room, np.int32), table_for(room), 0
     kept, kept_count = np.empty(min(count, len(rows)), np.int32), 0
     for i, row in enumerate(rows):
         if kept_count == len(kept):
@@ -82,10 +87,11 @@ def within_caps(rows: np.ndarray, lists: Lists, names: np.ndarray, limits: np.nd
             for entry in range(lists.spans[row, 0], lists.spans[row, 1]):
                 token = lists.tokens[entry]
                 for cap in range(len(names)):
-                    if fits and lists.names[token] == names[cap]:
-                        slot = slot_of(table, tokens, token)
+                    if fits and (lists.names[token] == names[cap] or token == number_tokens[cap]):
+                        value = token + np.int64(mix(np.float64(lists.numbers[entry]).view(np.int64)))
+                        slot = slot_of(table, values, value)
                         if table[slot] < 0:
-                            table[slot], tokens[size] = size, token
+                            table[slot], values[size] = size, value
                             size += 1
                         fits = taking or uses[table[slot]] < limits[cap]
                         uses[table[slot]] += taking

@@ -13,6 +13,7 @@ from fyke_core.api import MAX_K
 from fyke_core.errors import Unavailable
 from fyke_core.ids import keys_of
 from fyke_core.kernels import best_first, kernel
+from fyke_core.live.tokens import number_key
 from fyke_core.scratch import slot_of, summed, table_of
 from fyke_serving.blend import Candidates, merged
 from fyke_serving.channels.base import NOTHING, Scored
@@ -44,7 +45,7 @@ class Pipeline:
         self.lists: dict[str, Scored] = {}  # what each channel gave, once filtered
         self.candidates: Candidates | None = None  # if several were blended
         caps = {**plan.caps, **query.request.caps} if query.request.caps else plan.caps
-        self._caps = (keys_of(caps), np.array(list(caps.values()))) if caps else None
+        self._caps = _caps_of(caps, query) if caps else None
 
     def run(self) -> Ranking:
         return next(filter(None, self.stages()))
@@ -145,6 +146,12 @@ class Pipeline:
             if len(chosen[0]) == k or len(trending) < wanted:
                 return chosen
             wanted *= 4
+
+
+def _caps_of(caps: dict[str, int], query: Query) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `within_caps` takes them."""
+    number_tokens = query.live.catalogue.postings.table.rows(np.array(list(map(number_key, caps))))
+    return keys_of(caps), number_tokens, np.array(list(caps.values()))
 
 
 def prepare(pipelines: list[Pipeline]) -> None:

@@ -147,7 +147,8 @@ class Recaller:
         if is_similar:  # the user only filters
             words, user_key, seeds = words_of(None), 0, (seeds[0][:0], seeds[1][:0], seeds[2][:0])
         if given:
-            seeds = with_history(seeds, keys_of(map(str, given)), seen[2], live.clock.newest, self.settings.last_n)
+            barred = _NO_KEYS if is_similar else seen[2]
+            seeds = with_history(seeds, keys_of(map(str, given)), barred, live.clock.newest, self.settings.last_n)
         query = Query(request, live, now, user_key, words, seeds, retrievals, self._seeds_of)
         allowed = NO_FILTER
         if request.filter or plan.filter:

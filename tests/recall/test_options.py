@@ -1,11 +1,14 @@
 """Recall options, scenarios and actions."""
 
+import tracemalloc
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import fyke
+from fyke_core.api import RecallRequest
+from fyke_core.live.postings import Postings
 from fyke_serving.channels import CHANNELS
 from tests.scene import (
     DAY,
@@ -84,6 +87,21 @@ def test_filters(engine, condition, expected):
     assert sorted(ids(engine.recall("u", filter=condition))) == list(expected)
 
 
+def test_a_filter_takes_an_integer_id_of_any_size(engine):
+    """JSON can carry one that MessagePack, and so `Engine.recall`, can't."""
+    engine.ingest([*FILMS, item("e", author=str(2**100))])
+    assert ids(engine.recaller.answer([RecallRequest(filter={"author": 2**100})])[0]) == ["e"]
+
+
+def test_a_filter_on_many_numbers_does_not_walk_the_catalogue_for_each(engine, monkeypatch):
+    engine.ingest([item(name, features={"shop": i}) for i, name in enumerate(names(50))])
+    engine.ingest(item("i2", features={"shop": 3}))
+    walks, rows_with = [], Postings.rows_with
+    monkeypatch.setattr(Postings, "rows_with", lambda *given: walks.append(given) or rows_with(*given))
+    assert unseen(engine, "u", filter={"shop": list(range(0, 2000, 2))}) == set(names(50)[::2]) - {"i2"}
+    assert len(walks) == 1
+
+
 def test_edits_replace_only_the_given_fields_and_reach_filters_at_once(engine):
     engine.ingest(FILMS)
     assert unseen(engine, "u", filter={"genres": "War"}) == {"a"}
@@ -107,6 +125,13 @@ def test_caps_hold_and_the_list_is_as_full_as_they_allow(trained, channels):
     assert Counter(found.fields["genre"] for found in result.items) == {f"genre{group}": 3 for group in range(6)}
 
 
+def test_caps_hold_for_numbers_which_count_with_their_spellings(engine):
+    shops = [17, 17.0, "17", 17, 0, 0, 0, 2.5, "x", "x", "x", None, None, None]
+    engine.ingest([item(f"{shop}/{i}", features={"shop": shop, "price": 1}) for i, shop in enumerate(shops)])
+    found = Counter(name.split("/")[0].removesuffix(".0") for name in ids(engine.recall("u", caps={"shop": 2})))
+    assert found == {"17": 2, "0": 2, "2.5": 1, "x": 2, "None": 3}
+
+
 def test_history_stands_in_for_clicks_and_is_not_recalled(trained):
     guest = ids(trained.recall(None, 10, history=["g2-1", "g2-2"], channels=["itemcf"]))
     trained.ingest([click("member", "g2-1"), click("member", "g2-2")])
@@ -126,6 +151,26 @@ def test_similar_items_leave_out_the_item_and_what_the_user_has_seen(trained):
     assert set(ids(trained.similar("g3-0", 19))) == set(names(20, "g3-")[1:])
     trained.ingest([exposure("u0", ["g3-1"])])
     assert set(ids(trained.similar("g3-0", 18, user="u0"))) == set(names(20, "g3-")[2:])
+
+
+def test_a_disliked_item_has_similar_items_too(trained):
+    trained.ingest(event("dislike", user="w", item="g3-0"))
+    assert trained.similar("g3-0", user="w").items == trained.similar("g3-0").items
+
+
+def test_a_new_item_does_not_cost_a_trained_channel_a_copy_of_the_catalogue(trained):
+    channel, catch_up = trained.models.refresh().channels["itemcf"], trained.recaller.replica.catch_up
+    trained.ingest([item(name) for name in names(10_000)])
+    before = channel.own_rows(catch_up()).copy()
+    trained.ingest(item("debut"))
+    live = catch_up()
+    tracemalloc.start()
+    try:
+        after, (_, peak) = channel.own_rows(live), tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert after.tolist() == [*before, -1]
+    assert peak < before.nbytes / 4
 
 
 def test_a_batch_equals_its_requests(trained):

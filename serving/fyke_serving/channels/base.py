@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fyke_core.bundle import Part
+from fyke_core.live.columns import grown
 from fyke_core.live.replica import Live
 from fyke_core.settings import Settings
 from fyke_serving.query import Query
@@ -76,6 +77,7 @@ class TrainedChannel(Channel):
         self.table = self.part.table
         self._live: Live | None = None
         self._own_rows = self._catalogue_rows = NOTHING[0]
+        self._room = NOTHING[0]  # starts with `_own_rows`, so that a new item costs no copy of them
 
     def catalogue_rows(self, live: Live) -> np.ndarray:
         """The catalogue row of each of the part's rows, or -1."""
@@ -89,11 +91,13 @@ class TrainedChannel(Channel):
 
     def _link(self, live: Live) -> None:
         if live is not self._live:
-            self._live, self._own_rows = live, NOTHING[0]
+            self._live, self._own_rows, self._room = live, NOTHING[0], NOTHING[0]
             self._catalogue_rows = np.full(self.table.size, -1, np.int32)
         linked, catalogue = len(self._own_rows), live.catalogue
         if linked < catalogue.size:
             added = self.table.rows(catalogue.keys[linked:].copy())
             known = np.flatnonzero(added >= 0)
             self._catalogue_rows[added[known]] = linked + known
-            self._own_rows = np.concatenate((self._own_rows, added))
+            self._room = grown(self._room, linked + len(added))
+            self._own_rows = self._room[: linked + len(added)]
+            self._own_rows[linked:] = added
