@@ -102,8 +102,8 @@ def _by_key(ids: pl.Series, hashes: Callable[[pl.Series], np.ndarray]) -> tuple[
 def with_guests_merged(log: pl.LazyFrame) -> pl.LazyFrame:
     """Gives a guest's events, until each merge, to the account; or, if that is merged later, to where it goes."""
     source = pl.col("rest").str.json_path_match("$.from")
-    merges = log.filter(type="merge_user").select("ts", user=source, account="user")
-    merges = merges.filter(pl.col("user") != pl.col("account")).sort("ts", "user", "account").collect()
+    named = log.filter(type="merge_user").select("ts", user=source, account="user")
+    merges = named.filter(pl.col("user") != pl.col("account")).sort("ts", "user", "account").collect()
     if merges.is_empty():
         return log
     merges = merges.with_columns(account=_last_accounts(merges))

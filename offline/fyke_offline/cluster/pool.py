@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import grpc
 import ray
@@ -61,7 +61,7 @@ def _check_answers(address: str) -> None:
 
 
 @ray.remote(scheduling_strategy="SPREAD")  # by default, tasks stay beside their inputs
-def _shard(work: Callable[[int, int], Result], begin: int, end: int) -> Result:
+def _shard(work: Callable[[int, int], Any], begin: int, end: int) -> Any:
     return work(begin, end)
 
 
