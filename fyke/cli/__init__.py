@@ -2,12 +2,15 @@
 
 import io
 import os
+import resource
 import sys
 
 import typer
 
 from fyke.cli import demo, evaluate, exporting, importing, recall, serve, status, stream, training
 from fyke_core.errors import FykeError
+
+MACOS_OPEN_FILES = 10_240  # it reports no hard limit, but may refuse a soft one past this
 
 app = typer.Typer(
     help="Fyke: a streaming, real-time retrieval engine for recommenders.",
@@ -34,7 +37,15 @@ app.command("restore")(stream.restore)
 app.add_typer(stream.dead_letters, name="dead-letters")
 
 
+def _allow_many_files() -> None:
+    """A reader holds each of the log's large files open, and a server each connection. Shells allow 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    most = max(soft, MACOS_OPEN_FILES) if hard == resource.RLIM_INFINITY else hard
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
+
+
 def main() -> None:
+    _allow_many_files()
     # Torch's threads otherwise spin while they wait, and training crawls once a server shares its cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a title that the terminal can't spell is no reason to fail

@@ -3,6 +3,8 @@
 import itertools
 import os
 import random
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -291,3 +293,13 @@ def test_the_spool_gives_sorted_pieces_of_bounded_size(tmp_path):
     pieces = list(spool.in_time_order())
     assert pl.concat(pieces).schema == SCHEMA and pl.concat(pieces)["ts"].is_sorted()
     assert listed(pl.concat(pieces)) == listed(everything) and max(map(len, pieces)) < 900
+
+
+def test_a_command_reads_more_large_files_than_the_shell_lets_it_open(tmp_path):
+    log = Log(tmp_path)
+    for number in range(100):
+        log.append(rows(click("u", "i", number)))
+    script = "from fyke.cli import main; from fyke_core.log import files; files.COPIED_BYTES = 0; main()"
+    command = [sys.executable, "-c", script, "compact", "--data", tmp_path]
+    subprocess.run(["sh", "-c", 'ulimit -Sn 64 && exec "$@"', "sh", *command], check=True)
+    assert (len(log.files()), log.rows()) == (1, 100)
