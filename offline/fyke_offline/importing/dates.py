@@ -7,7 +7,7 @@ from functools import partial
 import polars as pl
 
 from fyke_core.errors import BadInput
-from fyke_core.times import DAY, UNIT_BOUNDS, nanoseconds
+from fyke_core.times import DAY, LAST_TIME, UNIT_BOUNDS, nanoseconds
 from fyke_offline.importing.cells import NO_VALUE, ROUNDED, Reader, as_text
 
 _CLOCKS = (" %H:%M:%S%.f", "", " %H:%M", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z", " %I:%M:%S %p", " %I:%M %p")
@@ -19,7 +19,7 @@ _ORDERS = {
 }
 _DIGITS = {r"^(19|20)\d{6}$": "%Y%m%d", r"^(19|20)\d{12}$": "%Y%m%d%H%M%S"}
 _SPREADSHEET_1970 = 25569  # days
-_LAST_MICROSECOND = (2**63 - 1) // 1000
+_LAST_MICROSECOND = LAST_TIME // 1000
 _EXPECTS = "a time in epoch seconds, epoch milliseconds or ISO 8601 (--time-format reads others)"
 
 
