@@ -45,6 +45,12 @@ class Intake:
         if not events:
             return
         self._stamp(events)
+        try:
+            self._store_durably(events, at_once)
+        except OverflowError:  # JSON allows it, and `check` skips the fields that an event's type doesn't use
+            raise BadInput("an event has a whole number of over 64 bits in a field that its type doesn't use") from None
+
+    def _store_durably(self, events: list[Event], at_once: bool) -> None:
         if isinstance(self._store, SqliteStore):
             if any(event.type in self._settings.actions for event in events):
                 self.applier.learner = self.learners.refresh()

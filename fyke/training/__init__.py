@@ -180,7 +180,7 @@ class _Run:
         with self._progress.task("replaying held-out events") as report:
             validation = validate(holdout, model, channels, rival, settings, report)
         with self._progress.task("blend"):
-            fitted = fit_blend(validation.examples, channels, holdout.start is not None, settings.train.seed)
+            fitted = fit_blend(validation.examples, channels, holdout.start is not None, settings.train)
         rival_recall = validation.rival_recall if rival else self._earlier_score()
         if fitted is None:  # then the share of wanted items among all candidates bounds the recall
             found = float(np.mean([example.gains.sum() for example in validation.examples] or [0]))

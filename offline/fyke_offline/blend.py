@@ -10,6 +10,7 @@ import torch
 from fyke_core import blending
 from fyke_core.blending import PER_CHANNEL
 from fyke_core.bundle import PartWriter
+from fyke_core.options.train import TrainOptions
 
 WIDTHS = (32, 16)
 K = 20  # of the recall that judges a bundle
@@ -19,6 +20,7 @@ STEPS, FINAL_STEPS = 700, 300
 CHECK_SHARE = 0.3  # of the requests choose the channels and give the score
 CHANNEL_DROPOUT = 0.1
 NEGLIGIBLE = 0.002  # a channel goes if no more than this share of the quality goes with it
+NEGLIGIBLE_IF_COSTLY = 0.01  # a neural channel takes as long as all the rest of a request
 
 
 class Example(NamedTuple):
@@ -108,21 +110,22 @@ class _Network:
             schedule.step()
 
 
-def fit_blend(examples: list[Example], channels: tuple[str, ...], timed: bool, seed: int) -> Fitted | None:
+def fit_blend(examples: list[Example], channels: tuple[str, ...], timed: bool, options: TrainOptions) -> Fitted | None:
     """The best blend of the fewest channels, or None if they found too few of the wanted items to learn from."""
     found = [example for example in examples if example.gains.any()]
     if len(found) < 4 * REQUESTS_PER_STEP:
         return None
-    found = [found[i] for i in np.random.default_rng(seed).permutation(len(found))]
+    found = [found[i] for i in np.random.default_rng(options.seed).permutation(len(found))]
     checked = int(CHECK_SHARE * len(found))
     check, fitting = _Requests(found[:checked]), _batches(found[checked:])
     with torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+        torch.manual_seed(options.seed)
         network = _Network(check.features[:200_000].float(), len(channels), timed)
         # Channels are hidden at random, so that one network can stand for every subset of them.
         network.train(fitting, min(STEPS, 12 * len(fitting)), 0.02, CHANNEL_DROPOUT)
         with torch.no_grad():
-            _drop_idle_channels(network, check)
+            spared = [NEGLIGIBLE_IF_COSTLY if name in options.costly else NEGLIGIBLE for name in channels]
+            _drop_idle_channels(network, check, np.array(spared))
             places = check.places(network.logits(check, network.active))
         ranks = check.features[:, 1 : len(channels) * PER_CHANNEL : PER_CHANNEL].float()
         alone = [check.places(column.masked_fill(column == 0, -torch.inf)) for column in ranks.T]
@@ -150,14 +153,18 @@ def _quality(ahead: np.ndarray, gains: np.ndarray) -> float:
     return float((gains / (1 + (ahead / K) ** 1.5)).sum())
 
 
-def _drop_idle_channels(network: _Network, check: _Requests) -> None:
+def _drop_idle_channels(network: _Network, check: _Requests, negligible: np.ndarray) -> None:
     def quality(active: torch.Tensor) -> float:
         return _quality(*check.places(network.logits(check, active)))
 
     best = quality(network.active)
     while network.active.sum() > 1:
         subsets = [network.active.index_fill(0, channel, False) for channel in network.active.nonzero()]
-        qualities = list(map(quality, subsets))
-        if max(qualities) < (1 - NEGLIGIBLE) * best:
+        qualities = np.array(list(map(quality, subsets)))
+        allowances = negligible[network.active.numpy()]
+        margins = qualities - (1 - allowances) * best
+        if margins.max() < 0:
             return
-        network.active, best = subsets[int(np.argmax(qualities))], max(best, *qualities)
+        chosen = int(margins.argmax())
+        # Small losses add up against the best so far, apart from what a costly channel was allowed to take.
+        network.active, best = subsets[chosen], max(qualities[chosen], best * (1 + NEGLIGIBLE - allowances[chosen]))

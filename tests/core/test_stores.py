@@ -5,18 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+import redis
 
 from fyke_core.settings import Settings
 from fyke_core.stores import open_store
 from fyke_core.stores.base import LIFE_VERSIONS, START, Snapshot, number_of
+from tests.conftest import running
+from tests.services import Redis
+from tests.serving.server import eventually
 
 A, B = b"a" * 16, b"{b}:\0\xff" + b"b" * 10
 
 
 @pytest.fixture(params=["sqlite", "redis", "redis_cluster"])
 def settings(request, tmp_path):
-    redis = None if request.param == "sqlite" else request.getfixturevalue(f"{request.param}_url")
-    return Settings(data=str(tmp_path), redis=redis, redis_prefix=uuid.uuid4().hex)
+    url = None if request.param == "sqlite" else request.getfixturevalue(f"{request.param}_url")
+    return Settings(data=str(tmp_path), redis=url, redis_prefix=uuid.uuid4().hex)
 
 
 @pytest.fixture
@@ -131,3 +135,11 @@ def test_clearing_leaves_an_empty_store(store):
     store.save_snapshot(Snapshot(store.read([]).head, b"body"))
     store.clear()
     assert (store.read([A]), store.changes(START, 10), store.snapshot()) == (([None], [], START), [], None)
+
+
+def test_a_connection_that_redis_closed_for_being_idle_fails_no_call():
+    with running(Redis("--timeout", "1")) as server, redis.from_url(server.url) as watcher:
+        store = open_store(Settings(redis=server.url))
+        assert store.read([A]).records == [None]
+        eventually(lambda: watcher.info("clients")["connected_clients"] == 1)
+        assert store.read([A]).records == [None]

@@ -134,6 +134,15 @@ def test_a_city_gives_its_better_half_and_those_too_new_to_judge_newest_first(en
     assert (only(engine, "city"), only(engine, "city", city="Lima")) == (["new", "best", "good"], ["elsewhere"])
 
 
+def test_a_crowded_city_shows_a_new_post_and_loses_one_that_moves_at_once(engine):
+    engine.ingest([item(name, city="Oslo", published=NOW - 10 - age) for age, name in enumerate(names(1500))])
+    assert only(engine, "city", city="Oslo", k=2) == names(2)
+    engine.ingest(item("new", city="Oslo", published=NOW))
+    assert only(engine, "city", city="Oslo", k=2) == ["new", "i0"]
+    engine.ingest(item("i0", city="Lima"))
+    assert only(engine, "city", city="Oslo", k=2) == ["new", "i1"]
+
+
 def test_author_channels_show_a_new_post_at_once(engine):
     engine.ingest([item(f"{author}1", author=author, published=NOW - 9) for author in "abcd"])
     engine.ingest([click(user, name) for user in names(5, "fan") for name in ("c1", "d1")])

@@ -81,6 +81,7 @@ def test_odd_ids_come_back_unchanged(server):
         ("similar", b"{}", "`item`"),
         ("events", b'[{"type": "user", "user": "a"}, {"type": "click", "user": "a"}]', "event 1: field `item`"),
         pytest.param("events", b'{"type": "x", "y": ' + b"[" * 100_000, "event 0", id="nesting"),
+        ("events", '{"type": "click", "user": "u", "item": "i", "author": 99999999999999999999}', "64 bits"),
     ],
 )
 def test_a_bad_request_is_told_its_cause(server, path, body, cause):

@@ -23,6 +23,7 @@ from fyke_core.errors import BadInput, Unavailable
 
 CLUSTER_SCHEME = "+cluster://"
 SHARDS = 64  # of a cluster's keys, and so the most primaries that can share them. Stored state depends on it
+TRUSTED_IDLE_SECONDS = 0.5
 _NOT_A_URL = "the Redis address is not a URL such as redis://localhost:6379 or redis+cluster://one:6379,two:6379"
 
 Command = tuple[Any, ...]
@@ -49,7 +50,7 @@ class Server:
         # Callers retry from a fresh read; the client's own retries would count a retrieval twice.
         patience = {"socket_timeout": timeout, "socket_connect_timeout": timeout, "retry": Retry(NoBackoff(), 0)}
         raw_replies = {"protocol": 2, "decode_responses": False}  # whatever a URL shared with other programs asks for
-        self._idle: list[redis.Connection] = []  # the pool's own check-out costs as much as a command
+        self._idle: list[tuple[redis.Connection, float]] = []  # the pool's own check-out costs as much as a command
         try:
             self._pool = redis.ConnectionPool(**patience | parse_url(url) | raw_replies)
             self.give_back(self.take())  # checks the URL's options, without connecting
@@ -62,12 +63,18 @@ class Server:
 
     def take(self) -> redis.Connection:
         try:
-            return self._idle.pop()
+            connection, since = self._idle.pop()
         except IndexError:
             return self._pool.connection_class(**self._pool.connection_kwargs)
+        if time.monotonic() - since > TRUSTED_IDLE_SECONDS and connection.is_connected:
+            try:
+                connection.can_read()
+            except redis.RedisError:  # as when Redis's `timeout` has closed it; the next command connects afresh
+                connection.disconnect()
+        return connection
 
     def give_back(self, connection: redis.Connection) -> None:
-        self._idle.append(connection)
+        self._idle.append((connection, time.monotonic()))
 
     def failure(self, error: object) -> Unavailable:
         self.close()  # after a restart the other idle connections are dead too
@@ -83,7 +90,7 @@ class Server:
         except redis.RedisError as error:
             raise self.failure(error) from None
         finally:
-            self._idle.append(connection)
+            self.give_back(connection)
 
     def run(self, commands: Sequence[tuple[int, Command]], replicated: bool = False) -> list[Any]:
         return [self.call(*command) for _, command in commands]
@@ -93,7 +100,7 @@ class Server:
 
     def close(self) -> None:
         idle, self._idle = self._idle, []
-        for connection in idle:
+        for connection, _ in idle:
             connection.disconnect()
 
 

@@ -9,23 +9,45 @@ import numpy as np
 from fyke_core import geohash
 from fyke_core.ids import feature_key
 from fyke_core.live import catalogue
+from fyke_core.live.replica import Live
 from fyke_core.live.tokens import cell_key
-from fyke_serving.channels.base import NOTHING, Channel, Scored
+from fyke_serving.channels.base import NOTHING, Channel, Scored, Source
 from fyke_serving.channels.newest import newest_first
 from fyke_serving.query import Query
 
+CROWD, KEPT_AREAS = 1024, 4096
 SEEDS = 5  # a user with no known place is taken to be where the latest of these is
 
 
 class _Nearby(Channel):
+    """A crowded area's list is kept until an item there is added or edited, or a minute of event time has passed."""
+
+    def __init__(self, source: Source) -> None:
+        super().__init__(source)
+        self._live: Live | None = None
+        self._kept: dict[bytes, Scored] = {}
+
     @abstractmethod
     def tokens(self, query: Query) -> list[int]:
         """The keys under which the items of the user's area are indexed."""
 
     def retrieve(self, query: Query, count: int) -> Scored:
-        live, options = query.live, self.source.settings.channels
-        if live.catalogue.postings.size == 0 or not (tokens := self.tokens(query)):
+        live, postings = query.live, query.live.catalogue.postings
+        if postings.size == 0 or not (tokens := self.tokens(query)):
             return NOTHING
+        known = postings.table.rows(np.array(tokens))
+        known = known[known >= 0]
+        if count > CROWD or postings.counts[known].sum() <= CROWD:
+            return self._ranked(query, tokens, count)
+        if live is not self._live or len(self._kept) > KEPT_AREAS:
+            self._live, self._kept = live, {}
+        state = np.concatenate((known, postings.heads[known], postings.counts[known], [live.clock.now // 60])).tobytes()
+        if state not in self._kept:
+            self._kept[state] = self._ranked(query, tokens, CROWD)
+        return self._kept[state][0][:count], self._kept[state][1][:count]
+
+    def _ranked(self, query: Query, tokens: list[int], count: int) -> Scored:
+        live, options = query.live, self.source.settings.channels
         rows = live.catalogue.postings.rows_with(np.array(tokens))
         facts = live.catalogue.facts[rows]
         born = facts[:, catalogue.BORN]
