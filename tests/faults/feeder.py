@@ -13,6 +13,7 @@ from kafka.errors import KafkaError
 
 import fyke
 from fyke_stream.kafka.brokers import brokers_of, connection
+from fyke_stream.kafka.sender import abandon
 from tests.faults.looping import Loop
 
 USUAL_WAYS = ("keyed",) * 6 + ("unkeyed", "http")
@@ -57,7 +58,7 @@ class Feeder(Loop):
     def disconnect(self):
         producer, self._producer = self._producer, None
         if producer:
-            producer.close(timeout=0)
+            abandon(producer)
 
     def _produce(self, records):
         patience = {"max_block_ms": 3000, "bootstrap_timeout_ms": 3000, "metadata_max_age_ms": 1000}

@@ -64,8 +64,8 @@ class Run(ExitStack):
         self.feeder.share = usual
 
     def suffer(self, name):
-        """Returns a line of the report."""
-        before, started = self.recalls.outcomes.copy(), time.monotonic()
+        """Returns the fault's row in the table, and any problems."""
+        known, before, started = len(self.report.problems), self.recalls.outcomes.copy(), time.monotonic()
         FAULTS[name].cause(self)
         ended, pages = time.monotonic(), self.pages.outcomes["answered"]
         self.catch_up()
@@ -78,15 +78,16 @@ class Run(ExitStack):
             if wrong := [traffic.wrong.pop(0) for _ in range(len(traffic.wrong))]:
                 self.report.problems.append(f"{name}: {len(wrong)} wrong answers; {wrong[0]}")
         seconds = f"{ended - started:>7.1f} {recovered - ended:>9.1f}"
-        return f"{name:<40} {seconds} {outcomes['answered']:>9,} {outcomes['refused']:>8,}"
+        row = f"{name:<40} {seconds} {outcomes['answered']:>9,} {outcomes['refused']:>8,}"
+        return "\n".join([row, *self.report.problems[known:]])
 
 
-def run_faults(folder, seed, events, is_short, names=(), say=print):
+def run_faults(folder, seed, events, is_short, channels=("itemcf",), names=(), say=print):
     """Each fault comes once, in an order that the seed picks, unless `names` lists them."""
     if not names:
         names = [name for name, fault in FAULTS.items() if fault.is_in_short_run or not is_short]
         random.Random(seed).shuffle(names)
-    feed, channels = Feed(seed, events), ["itemcf"] if is_short else ["itemcf", "two_tower"]
+    feed = Feed(seed, events)
     limits = [len(feed.events) * part // (len(names) + 1) for part in range(1, len(names) + 2)]
     with Installation(folder, channels, serving_workers=2) as site:
         with Run(site, feed, seed, is_short) as run:

@@ -82,6 +82,7 @@ class Installation(ExitStack):
             port = free_port()
             self.url = f"http://127.0.0.1:{port}"
             self.server = self.start("-m", "fyke", "serve", "--port", port, "--workers", self._serving_workers)
+            self._http = stack.enter_context(httpx.Client())
             self.add_worker()
             eventually(self.is_ready)
             self.push(stack.pop_all())
@@ -118,7 +119,7 @@ class Installation(ExitStack):
     def is_ready(self):
         self.check_alive()
         try:
-            return httpx.get(f"{self.url}/readyz").is_success
+            return self._http.get(f"{self.url}/readyz").is_success
         except httpx.TransportError:
             return False
 

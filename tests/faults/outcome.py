@@ -6,7 +6,7 @@ from fyke_core.ids import key_of, keys_of, user_digest
 from fyke_core.live import catalogue
 from fyke_core.live.replica import Replica
 from fyke_core.log import Log
-from fyke_core.state import bloom
+from fyke_core.state import barred, bloom
 from fyke_core.state.record import Record, words_of
 from tests.faults.feed import ERASED
 
@@ -58,8 +58,10 @@ def _users_of(engine, feed):
         # A restore from the log leaves deleted items out. Filters' bytes, and so their false alarms, may differ.
         entries = zip(record.keys.tolist(), record.times.tolist(), record.marks.tolist(), strict=True)
         filtered = [key for key in keys_of(sorted(exposed[user])).tolist() if bloom.contains(record.exposures, key, 0)]
+        # An item that was clicked again is in the history, and may also be among those that have left it.
+        recent = {barred.entry(key, barred.CONSUMED, 0) >> 32 for key in record.keys.tolist()}
         parts["history"][user] = [entry for entry in entries if entry[0] not in deleted]
-        parts["seen items"][user] = filtered, record.barred.tolist()
+        parts["seen items"][user] = filtered, [word for word in record.barred.tolist() if word >> 32 not in recent]
         parts["cache"][user] = record.cache[::3].tolist(), record.cache[1::3].tolist()
         parts["follows"][user] = record.profile.follows
         parts["profile"][user] = record.profile.fields, record.profile.searches

@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import KafkaProducer
@@ -19,6 +18,13 @@ class Delivery(NamedTuple):
     client: KafkaProducer
     future: Any
     size: int
+
+
+def abandon(client: KafkaProducer) -> None:
+    try:
+        client.close(timeout=1)
+    except KafkaError:  # records were pending, and kafka-python has left its thread to go on sending them
+        client._sender.force_close()
 
 
 class Sender:
@@ -57,8 +63,7 @@ class Sender:
         """Drops what wasn't confirmed."""
         client, self._client = self._client, None
         if client:
-            with suppress(KafkaError):
-                client.close(timeout=1)
+            abandon(client)
 
     def _connected(self) -> KafkaProducer:
         if not self._lock.acquire(timeout=PATIENCE):  # threads don't queue up behind a dead broker
