@@ -8,9 +8,10 @@ from fyke_core.errors import Damaged
 from fyke_core.events import WireEvent
 from fyke_core.live.replica import compact_feed
 from fyke_core.settings import load_settings
-from fyke_stream.rebuild import rebuild
+from fyke_stream.kafka.ledger import Ledger
+from fyke_stream.rebuild import rebuild, restore_if_lost
 from tests.cluster import Cluster
-from tests.stream.feeds import click, mixed_feed, states
+from tests.stream.feeds import click, counted_clicks, mixed_feed, states
 
 
 def test_it_mends_damaged_records_and_snapshots_in_embedded_mode(tmp_path):
@@ -55,6 +56,27 @@ def test_it_moves_an_embedded_site_to_a_cluster_and_spares_its_neighbours(cluste
         rebuild(cluster.settings)
         assert (cluster.history("stray"), neighbour.history("stray")) == ([], ["a"])
     assert states(cluster.engine, events) == expected
+
+
+def test_nothing_is_committed_while_state_is_dropped_and_a_worker_finishes_the_job(cluster):
+    events = mixed_feed(300, users=10)
+    with fyke.Engine(cluster.settings.data) as embedded:
+        embedded.ingest(events)
+        expected = counted_clicks(embedded.store)
+    rebuild(cluster.settings)
+    ledger = Ledger(cluster.settings, timeout=30)
+
+    def die():
+        raise KeyboardInterrupt
+
+    ledger.lose_everything()
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(ledger.store, "_clear_records", die)
+        ledger.store.clear()
+    with pytest.raises(fyke.Unavailable, match="being dropped"):
+        cluster.engine.intake.applier.apply([WireEvent("click", "u0", "early", ts=1)])
+    assert restore_if_lost(cluster.settings, ledger)
+    assert counted_clicks(ledger.store) == expected
 
 
 def test_it_refuses_a_folder_without_a_log(tmp_path, redis_url):

@@ -20,6 +20,7 @@ from fyke_core.stores.base import (
 from fyke_core.stores.links import Command, Link
 
 SNAPSHOT_PIECE_BYTES = 4 << 20  # moved one at a time, so that other clients never wait long
+CLEARING = -1  # as the backlog, until all records are dropped
 
 # KEYS: head, ARGV[1] records, then counters. A Redis that is out of memory refuses to count, and still answers.
 _READ = """
@@ -63,6 +64,7 @@ end
 
 # KEYS and ARGV: those of APPEND, then the records'.
 _COMMIT = f"""{FOLLOWS}
+if redis.call('GET', KEYS[3]) == '{CLEARING}' then return redis.error_reply('ERR the state is being dropped') end
 for i = 4, #KEYS do
   if not follows(KEYS[i], ARGV[i]) then return 0 end
 end
@@ -191,9 +193,14 @@ class RedisStore(Store):
         return int(self.call("GET", self._backlog) or 0), int(self.call("LINDEX", self._snapshot, 1) or 0)
 
     def clear(self) -> None:
-        # The feed goes first: a record written meanwhile is then either dropped, or matched by an entry in the new one.
-        self.call("UNLINK", self._head, self._feed, self._backlog, self._snapshot)
+        # A commit meanwhile could lose its records and keep its entry in the new feed, and so be counted twice.
+        self.call("SET", self._backlog, CLEARING)
+        self.call("UNLINK", self._head, self._feed, self._snapshot)
         self._clear_records()
+        self.call("UNLINK", self._backlog)
+
+    def is_half_cleared(self) -> bool:
+        return self.backlog()[0] == CLEARING
 
     def _clear_records(self) -> None:
         for users in self.users():

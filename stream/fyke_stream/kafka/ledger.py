@@ -74,7 +74,7 @@ class Ledger:
         """Returns whether the change feed lacks the gaps' events too. If not, they mustn't be counted again."""
         feed_gaps, _ = self._gaps_by_shard()[0]
         unread = {identity.partition("/")[0] for (identity, _), start in feed_gaps.items() if start == UNREAD}
-        if self._topic in unread and len(self._keys) > 1:
+        if (self._topic in unread and len(self._keys) > 1) or self.store.is_half_cleared():
             self.store.clear()  # an event that a surviving record holds would never reach the new feed
         return bool(feed_gaps)
 
