@@ -3,12 +3,15 @@
 import itertools
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import polars as pl
 import pytest
 
 import fyke
 from fyke_core.live.replica import compact_feed
 from fyke_core.log import Log
+from fyke_core.log.rows import write_parquet
 from tests.faults.disk import Disk
 from tests.scene import click, history, item, ranked
 from tests.serving.server import Server, eventually, ids
@@ -44,6 +47,12 @@ def test_a_full_disk_refuses_events_and_a_kill_loses_none_that_were_accepted(tmp
             logged = Log(disk.folder).scan().filter(type="click").collect().height
             assert engine.recaller.replica.catch_up().trends.totals[-1] == logged
             assert logged in (10 * len(accepted), 10 * len(accepted) + 10)  # the last may have gone unanswered
+
+
+@pytest.mark.parametrize("rows", [1, 100, 100_000])
+def test_a_log_file_on_a_full_disk_raises_the_systems_error(rows):
+    with pytest.raises(OSError, match="No space left"):
+        write_parquet(pl.select(ts=pl.int_range(rows)), Path("/dev/full"))
 
 
 def test_a_request_outwaits_a_gap_in_the_feed(tmp_path):

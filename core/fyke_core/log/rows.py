@@ -1,7 +1,6 @@
 """Events as rows of the log."""
 
-import os
-import re
+import io
 from collections.abc import Iterator
 from operator import attrgetter
 from pathlib import Path
@@ -64,13 +63,9 @@ def to_events(frame: pl.DataFrame) -> Iterator[Event]:
 
 
 def write_parquet(table: pl.DataFrame, path: Path, **options: Any) -> None:
-    """Raises OSError for a full disk, which Polars reports as a fault in the data."""
-    try:
-        table.write_parquet(path, **options)
-    except pl.exceptions.ComputeError as error:
-        if found := re.search(r"os error (\d+)", str(error)):
-            raise OSError(int(found[1]), os.strerror(int(found[1])), str(path)) from None
-        raise
+    """Through memory, so that a full disk raises OSError. Polars reports one as any of several faults in the data."""
+    table.write_parquet(encoded := io.BytesIO(), **options)
+    path.write_bytes(encoded.getbuffer())
 
 
 def without_repeats(rows: pl.LazyFrame, since: int | None = 0) -> pl.LazyFrame:
