@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import fyke_offline  # noqa: F401 (sets how threads wait, before any test loads torch)
 from tests.seaweed import SeaweedFS
 from tests.services import Kafka, NotInstalled, Redis, RedisCluster
 

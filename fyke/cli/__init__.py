@@ -46,8 +46,6 @@ def _allow_many_files() -> None:
 
 def main() -> None:
     _allow_many_files()
-    # Torch's threads otherwise spin while they wait, and training crawls once a server shares its cores.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a title that the terminal can't spell is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
