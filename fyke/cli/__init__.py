@@ -1,7 +1,6 @@
 """The `fyke` command. Command modules import heavy libraries inside their functions, to keep `--help` quick."""
 
 import io
-import os
 import resource
 import sys
 
