@@ -12,7 +12,7 @@ from fyke_core import events as schema
 from fyke_core.api import BatchRequest, ListRequest, RecallRequest, Result, SimilarRequest, request_from
 from fyke_core.errors import FykeError
 from fyke_core.follower import Follower
-from fyke_core.live.replica import compact_feed
+from fyke_core.live.replica import MIN_BACKLOG_BYTES, compact_feed
 from fyke_core.settings import Settings, load_settings
 from fyke_core.shelf import Shelf
 from fyke_core.stores import open_store
@@ -84,6 +84,8 @@ class Engine:
         from fyke.training import train
 
         self.intake.tidy()
+        # Serving usually comes next, and loads a snapshot many times faster than it replays an import's feed.
+        compact_feed(self.store, self.settings, force=self.store.backlog()[0] > MIN_BACKLOG_BYTES)
         trained = train(self.settings, channels, shown=progress, force=force)
         self.models.expect_change()
         return trained
