@@ -8,7 +8,6 @@ Settings are the defaults. With `--keep`, a later `--steps serve` times the same
 import argparse
 import json
 import multiprocessing
-import os
 import random
 import sys
 import tempfile
@@ -22,6 +21,7 @@ from benchmarks.whole_log import timed
 from fyke.cli.tables import print_table
 from fyke.demo.world import World
 from fyke_core.shelf import Shelf
+from tests.services import cpu_seconds
 from tests.serving.server import Server, ids
 
 SIZES = {"tenth": 100_000, "full": 1_000_000}  # items, and as many users
@@ -78,16 +78,16 @@ def run_serve(size, data):
     draws, started = random.Random(0), time.perf_counter()
     bodies = [{"user": f"u{draws.randrange(size)}", "k": 100} for _ in range(2 * RATE * SECONDS)]
     with Server(data) as server, server.client() as client:
-        first, process = client.recall(**bodies[0]), Path(f"/proc/{server.process.pid}")
-        start = {"start to first answer, s": time.perf_counter() - started, "start, CPU s": cpu_seconds(process)}
+        first, pid = client.recall(**bodies[0]), server.process.pid
+        start = {"start to first answer, s": time.perf_counter() - started, "start, CPU s": cpu_seconds(pid)}
         assert first.model and len(set(ids(first))) == 100
         open_loop(server.url, bodies[RATE * SECONDS :], RATE, SECONDS)  # warms up on other users
-        before = cpu_seconds(process)
+        before = cpu_seconds(pid)
         latencies = np.array(open_loop(server.url, bodies, RATE, SECONDS)) * 1000
-        busy = (cpu_seconds(process) - before) * 1000 / len(latencies)
+        busy = (cpu_seconds(pid) - before) * 1000 / len(latencies)
         client.ingest({"type": "click", "user": bodies[0]["user"], "item": ids(first)[0]})
         assert ids(first)[0] not in ids(client.recall(**bodies[0]))
-        status = dict(line.split(":") for line in (process / "status").read_text().splitlines())
+        status = dict(line.split(":") for line in Path(f"/proc/{pid}/status").read_text().splitlines())
     memory = {"serve, peak GB": "VmHWM", "worker's own GB": "RssAnon", "worker's mapped GB": "RssFile"}
     return {
         **start,
@@ -95,11 +95,6 @@ def run_serve(size, data):
         "recall, CPU ms": busy,
         **{name: int(status[key].split()[0]) * 1024 / 1e9 for name, key in memory.items()},
     }
-
-
-def cpu_seconds(process):
-    user, system = (process / "stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 STEPS = {"import": run_import, "train": run_train, "serve": run_serve}

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import fyke_offline  # noqa: F401 (sets how threads wait, before any test loads torch)
+from tests.faults.feed import Feed
+from tests.faults.harness import clean_outcome
 from tests.seaweed import SeaweedFS
 from tests.services import Kafka, NotInstalled, Redis, RedisCluster
 
@@ -71,6 +73,16 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip(f"NOT TESTED on real data: there is no {folder}")
     return folder
+
+
+@pytest.fixture(scope="module")
+def feed():
+    return Feed(seed=0, size=3000)
+
+
+@pytest.fixture(scope="module")
+def clean(feed, tmp_path_factory):
+    return clean_outcome(tmp_path_factory.mktemp("clean"), feed)
 
 
 @pytest.fixture(scope="session", autouse=True)

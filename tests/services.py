@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 import uuid
+from abc import ABC, abstractmethod
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -71,7 +72,7 @@ def kafka_jars():
     return jars
 
 
-class Service:
+class Service(ABC):
     """A server with a folder of its own, which keeps its port and its data across restarts."""
 
     def __init__(self, port=None):
@@ -79,8 +80,8 @@ class Service:
         self.folder = Path(tempfile.mkdtemp(prefix=f"fyke-{type(self).__name__.lower()}-"))
         self.process = None
 
-    def command(self):
-        raise NotImplementedError
+    @abstractmethod
+    def command(self): ...
 
     def is_ready(self):
         return is_listening(self.port)

@@ -1,14 +1,15 @@
 import threading
+from abc import ABC, abstractmethod
 from contextlib import contextmanager
 
 
-class Loop:
+class Loop(ABC):
     """Calls `step` in a thread, with a pause between calls, for as long as its `with` block lasts."""
 
     pause = 0.0
 
-    def step(self):
-        raise NotImplementedError
+    @abstractmethod
+    def step(self): ...
 
     def __enter__(self):
         self._ending, self._turn, self._error = threading.Event(), threading.Lock(), None

@@ -5,8 +5,7 @@ import pytest
 import fyke
 from fyke_core.live.change import Change
 from fyke_core.stores.base import START
-from tests.faults.feed import Feed
-from tests.faults.harness import clean_outcome, run_faults
+from tests.faults.harness import run_faults
 from tests.faults.outcome import differences, outcome_of
 
 
@@ -14,16 +13,6 @@ from tests.faults.outcome import differences, outcome_of
 @pytest.mark.usefixtures("kafka_address", "redis_url")  # which skip the test where the servers can't be had
 def test_every_fault_leaves_what_a_clean_run_does(tmp_path):
     assert run_faults(tmp_path, seed=0, events=20_000, is_short=True).problems == []
-
-
-@pytest.fixture(scope="module")
-def feed():
-    return Feed(seed=0, size=3000)
-
-
-@pytest.fixture(scope="module")
-def clean(feed, tmp_path_factory):
-    return clean_outcome(tmp_path_factory.mktemp("clean"), feed)
 
 
 def differing_parts(found, clean):

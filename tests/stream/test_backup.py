@@ -9,20 +9,8 @@ from fyke_core.errors import Damaged
 from fyke_core.log import Log
 from fyke_stream.backup import back_up, restore
 from fyke_stream.kafka.brokers import brokers_of
-from tests.faults.feed import Feed
-from tests.faults.harness import clean_outcome
 from tests.faults.outcome import differences, outcome_of
 from tests.stream.feeds import click
-
-
-@pytest.fixture(scope="module")
-def feed():
-    return Feed(seed=0, size=3000)
-
-
-@pytest.fixture(scope="module")
-def clean(feed, tmp_path_factory):
-    return clean_outcome(tmp_path_factory.mktemp("clean"), feed)
 
 
 def test_an_embedded_site_comes_back_from_its_backup(feed, clean, tmp_path):
