@@ -94,12 +94,15 @@ class Worker:
         return dead_letters(self._settings, SHOWN_DEAD_LETTERS)
 
     def _follow_bundles(self) -> None:
+        retired: list[Model] = []
         while True:
             time.sleep(self._settings.serve.reload_seconds)
+            retired.clear()  # so it is this thread that unmaps a bundle, once no request uses it
             try:
                 model = self._models.refresh()
                 if model is not self._recaller.model:
                     model.link(self._recaller.replica.live)
+                    retired.append(self._recaller.model)
                     self._recaller.model = model
                     logger.info("serving bundle %s", model.version)
                 if not self._settings.redis:

@@ -1,5 +1,7 @@
 """Works out how a request is to be answered, from its scenario, its options and the settings."""
 
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import msgspec
@@ -34,7 +36,7 @@ class Plan:
 class Plans:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._model: Model | None = None
+        self._model: Callable[[], Model | None] = lambda: None  # weak, or a request would have to free an old one
         self._known: dict[tuple[object, ...], Plan] = {}
         self._filters: dict[str | None, Filter] = {None: {}}
         check_known(settings.quotas)
@@ -46,8 +48,8 @@ class Plans:
                 raise BadInput(f"scenario `{name}` has a bad filter: {error}") from None
 
     def of(self, request: ListRequest, model: Model) -> Plan:
-        if model is not self._model or len(self._known) > MAX_PLANS:
-            self._model, self._known = model, {}
+        if model is not self._model() or len(self._known) > MAX_PLANS:
+            self._model, self._known = weakref.ref(model), {}
         variant = request.scenario and self._variant(request.scenario, request.user)
         key = (variant, type(request), *(request.channels or ()))
         if key not in self._known:

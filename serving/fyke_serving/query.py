@@ -13,6 +13,7 @@ from fyke_core.live.replica import Live
 from fyke_core.state import layout
 from fyke_core.state.profile import Profile
 from fyke_core.state.record import Record, embedding_of
+from fyke_serving.filters import Selection
 
 Seeds = tuple[np.ndarray, np.ndarray, np.ndarray]
 _NO_PROFILE = Profile()
@@ -39,8 +40,7 @@ class Query:
         self.seeds, self.likes, self.seed_times = seeds  # int64 item keys, float32 weights, int64 nanoseconds
         self.retrievals = retrievals  # the user's count, this request included
         self.seeds_of = seeds_of  # reads other users by digest; gives their offsets into seed keys and likes
-        self.allowed: np.ndarray | None = None  # by catalogue row, if the request has a filter
-        self.allowed_rows: np.ndarray | None = None  # the same, listed
+        self.allowed: Selection | None = None  # if the request has a filter
         self.memo: dict[str, Any] = {}  # for a channel that is asked twice
         self._words = words
 

@@ -152,8 +152,8 @@ class Recaller:
         query = Query(request, live, now, user_key, words, seeds, retrievals, self._seeds_of)
         allowed = NO_FILTER
         if request.filter or plan.filter:
-            filters = [plan.filter, request.filter or {}]
-            query.allowed, query.allowed_rows = allowed, _ = self._filters.allowed(filters, live, now)
+            query.allowed = self._filters.selection([plan.filter, request.filter or {}], live, now)
+            allowed = query.allowed.mask
         since = now // SECOND - plan.exposure_seconds if plan.exposure_seconds else _NEVER
         author = feature_key("author", str(request.user)) if digest and not self.settings.own_items else 0
         gate = (live.catalogue.facts[: live.catalogue.size], allowed, *seen, now, since, plan.repeats, author)

@@ -5,9 +5,9 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
+from fyke_core.arrays import grown
 from fyke_core.kernels import kernel
 from fyke_core.live.catalogue import Catalogue
-from fyke_core.live.columns import grown
 from fyke_core.prefetch import prefetch
 from fyke_serving.pipeline import Pipeline, Ranking
 from fyke_serving.present import decimal_places

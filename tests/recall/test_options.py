@@ -1,5 +1,6 @@
 """Recall options, scenarios and actions."""
 
+import random
 import tracemalloc
 from collections import Counter
 
@@ -96,10 +97,10 @@ def test_a_filter_takes_an_integer_id_of_any_size(engine):
 def test_a_filter_on_many_numbers_does_not_walk_the_catalogue_for_each(engine, monkeypatch):
     engine.ingest([item(name, features={"shop": i}) for i, name in enumerate(names(50))])
     engine.ingest(item("i2", features={"shop": 3}))
-    walks, rows_with = [], Postings.rows_with
-    monkeypatch.setattr(Postings, "rows_with", lambda *given: walks.append(given) or rows_with(*given))
+    walks, find = [], Postings.find
+    monkeypatch.setattr(Postings, "find", lambda *given: walks.append(given) or find(*given))
     assert unseen(engine, "u", filter={"shop": list(range(0, 2000, 2))}) == set(names(50)[::2]) - {"i2"}
-    assert len(walks) == 1
+    assert len(walks) == 2  # as text, and as numbers
 
 
 def test_edits_replace_only_the_given_fields_and_reach_filters_at_once(engine):
@@ -109,6 +110,40 @@ def test_edits_replace_only_the_given_fields_and_reach_filters_at_once(engine):
     engine.ingest(item("b", author="too late", ts=NOW - 5))
     (found,) = engine.recall("u", filter={"genres": "War"}, fields=["author", "price", "missing"]).items
     assert (found.id, found.fields) == ("b", {"author": "x", "price": 9.5})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_remembered_filters_follow_edits_without_a_walk_of_the_index(engine, monkeypatch, seed):
+    draws, held = random.Random(seed), {}
+
+    def edit(name):
+        if draws.random() < 0.1:
+            held.pop(name, None)
+            return event("delete_item", item=name)
+        held[name] = {"tags": draws.sample("abcd", draws.randrange(3)), "price": draws.choice([None, 1, 2, 3])}
+        return item(name, features=held[name])
+
+    rules = [
+        ({"tags": "a"}, lambda it: "a" in it["tags"]),
+        ({"tags": {"not": ["a", "b"]}, "age": {"gte": 0}}, lambda it: not {"a", "b"} & {*it["tags"]}),
+        ({"price": {"gte": 2}, "tags": ["b", "c"]}, lambda it: it["price"] in (2, 3) and {"b", "c"} & {*it["tags"]}),
+        ({"price": [1, 3]}, lambda it: it["price"] in (1, 3)),
+    ]
+    engine.ingest([edit(name) for name in names(700)])
+    for _ in range(30):
+        for condition, passes in rules:
+            found = engine.recall(k=1000, filter=condition, channels=["trending"])
+            assert set(ids(found)) == {name for name, features in held.items() if passes(features)}
+        monkeypatch.setattr(Postings, "find", None)
+        engine.ingest([edit(f"i{draws.randrange(900)}") for _ in range(draws.randrange(1, 5))])
+
+
+def test_content_reaches_the_few_similar_items_that_a_broad_filter_allows(engine):
+    old = [item(name, title="rare", features={"kind": "film"}) for name in names(5, "old")]
+    others = [item(name, features={"kind": "film"}) for name in names(2000, "unlike")]
+    engine.ingest([*old, *others, *(item(name, title="rare") for name in names(15_000))])
+    found = engine.recall(history=["i0"], channels=["content"], filter={"kind": "film"})
+    assert sorted(ids(found)) == names(5, "old")
 
 
 def test_a_filter_on_a_thousandth_of_the_catalogue_fills_the_list(engine):

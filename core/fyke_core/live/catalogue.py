@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from fyke_core import stamped
+from fyke_core.arrays import grown
 from fyke_core.ids import feature_key, key_of
 from fyke_core.kernels import kernel
 from fyke_core.keytable import KeyTable
 from fyke_core.live import change
-from fyke_core.live.columns import grown
 from fyke_core.live.postings import Postings
 from fyke_core.live.tokens import entries_of
 from fyke_core.times import SECOND

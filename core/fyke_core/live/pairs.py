@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fyke_core.arrays import grown
 from fyke_core.kernels import kernel
 from fyke_core.keytable import KeyTable, find_row
-from fyke_core.live.columns import grown
 from fyke_core.scratch import summed
 
 # However long a source was idle, one event fades its counts by no more than this. So a slow catalogue, where events

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fyke_core.arrays import grown, ranges
 from fyke_core.kernels import kernel
 from fyke_core.keytable import KeyTable
-from fyke_core.live.columns import grown
+
+Found = tuple[np.ndarray, np.ndarray]
 
 
 class Lists(NamedTuple):
@@ -57,9 +59,16 @@ class Postings:
         if self.replaced > self.size // 2 + 1024:
             self.size, self.replaced = _compact(self.lists(), self.size), 0
 
-    def rows_with(self, keys: np.ndarray, low: float = -np.inf, high: float = np.inf) -> np.ndarray:
-        """The rows that have any of these tokens, with its number in this range; a row may repeat."""
-        return _rows_with(self.lists(), self.table.rows(keys), low, high)
+    def find(self, keys: np.ndarray) -> Found:
+        """The row and number of each entry that has one of these tokens."""
+        return _find(self.lists(), self.table.rows(keys))
+
+    def find_among(self, rows: np.ndarray, keys: np.ndarray) -> Found:
+        """As `find`, reading just these rows' entries, and giving positions in `rows`."""
+        lengths = self.spans[rows, 1] - self.spans[rows, 0]
+        entries = ranges(self.spans[rows, 0], lengths)
+        is_found = np.isin(self.tokens[entries], self.table.rows(keys))
+        return np.arange(len(rows)).repeat(lengths)[is_found], self.numbers[entries[is_found]]
 
 
 @kernel
@@ -97,16 +106,16 @@ def _compact(lists: Lists, size: int) -> int:
 
 
 @kernel
-def _rows_with(lists: Lists, tokens: np.ndarray, low: float, high: float) -> np.ndarray:
+def _find(lists: Lists, tokens: np.ndarray) -> Found:
     total = 0
     for token in tokens:
         total += lists.counts[token] if token >= 0 else 0
-    rows, size = np.empty(total, np.int32), 0
+    rows, numbers, size = np.empty(total, np.int32), np.empty(total), 0
     for token in tokens:
         entry = lists.heads[token] if token >= 0 else -1
         while entry >= 0:
-            if lists.items[entry] >= 0 and low <= lists.numbers[entry] <= high:
-                rows[size] = lists.items[entry]
+            if lists.items[entry] >= 0:
+                rows[size], numbers[size] = lists.items[entry], lists.numbers[entry]
                 size += 1
             entry = lists.links[entry]
-    return rows[:size]
+    return rows[:size], numbers[:size]

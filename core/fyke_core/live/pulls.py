@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from fyke_core.arrays import grown
 from fyke_core.keytable import KeyTable
 from fyke_core.live.change import Pulls, table
-from fyke_core.live.columns import grown
 
 MAX_ITEMS = 100_000
 

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-import msgspec
 import numpy as np
 
 from fyke_core.errors import Damaged, Unavailable
 from fyke_core.kernels import kernel
 from fyke_core.keytable import find_row
-from fyke_core.live import catalogue, columns
+from fyke_core.live import catalogue, saving
 from fyke_core.live.change import TOUCHED_WORDS, Change, table
 from fyke_core.live.clock import EventClock
 from fyke_core.live.pairs import PairCounts
@@ -88,12 +87,12 @@ class Live:
             self.tastes.learn(slots, signals, votes, contexts)
 
     def encode(self) -> bytes:
-        return sealed(msgspec.msgpack.encode(columns.dump(self)), SNAPSHOT_FORMAT)
+        return sealed(saving.dump(self), SNAPSHOT_FORMAT)
 
     @classmethod
-    def decode(cls, encoded: bytes, settings: Settings) -> "Live":
+    def decode(cls, encoded: bytes | memoryview, settings: Settings) -> "Live":
         body, live = unsealed(encoded, SNAPSHOT_FORMAT, "the catalogue's snapshot"), cls(settings)
-        columns.restore(live, msgspec.msgpack.decode(body))
+        saving.restore(live, body)
         live._reserve()
         if live.catalogue.precision != settings.channels.geohash.precision:
             live.catalogue.reindex(settings.channels.geohash.precision)

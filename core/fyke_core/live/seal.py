@@ -9,7 +9,7 @@ def sealed(body: bytes, format_number: int) -> bytes:
     return _seal(body, format_number) + body
 
 
-def unsealed(encoded: bytes, format_number: int, name: str) -> memoryview:
+def unsealed(encoded: bytes | memoryview, format_number: int, name: str) -> memoryview:
     body = memoryview(encoded)[9:]
     if encoded[:9] != _seal(body, format_number):
         raise Damaged(f"{name} is damaged, or not in format {format_number}; `fyke rebuild` restores it")

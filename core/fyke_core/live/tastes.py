@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from fyke_core.arrays import grown
 from fyke_core.kernels import fast_kernel, mix
 from fyke_core.keytable import find_row
-from fyke_core.live.columns import grown
 from fyke_core.prefetch import prefetch
 from fyke_core.state import transition
 from fyke_core.state.transition import CONTEXT, PRECEDING

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from fyke_core.arrays import grown
 from fyke_core.kernels import best_first, kernel
-from fyke_core.live.columns import grown
 
 HALF_LIVES = np.array([600.0, 7200.0, 2 * 86400.0, 60 * 86400.0, np.inf])  # seconds
 # The fastest speed with enough events leads; the undecayed count only breaks ties.

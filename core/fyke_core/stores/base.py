@@ -2,9 +2,11 @@
 
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
+
+import numpy as np
 
 Position = bytes
 """A place in the change feed: `<number>:<random>`. The random half tells a feed from one that was lost and regrown."""
@@ -12,6 +14,7 @@ Position = bytes
 START: Position = b"0:"
 LIFE_VERSIONS = 1 << 32
 USERS_PER_SCAN = 2000
+SNAPSHOT_PIECE_BYTES = 4 << 20  # moved one at a time: Redis's other clients never wait long, and buffers are reused
 
 
 class Reading(NamedTuple):
@@ -28,7 +31,17 @@ class FeedEntry(NamedTuple):
 
 class Snapshot(NamedTuple):
     position: Position
-    body: bytes
+    body: bytes | memoryview
+
+
+def gathered(pieces: Iterable[bytes], size: int) -> memoryview:
+    """Up to `size` bytes of the pieces. NumPy asks for huge pages, which fill several times faster."""
+    body, end = np.empty(size, np.uint8), 0
+    for piece in pieces:
+        fitting = np.frombuffer(piece, np.uint8)[: size - end]
+        body[end : end + len(fitting)] = fitting
+        end += len(fitting)
+    return body[:end].data
 
 
 def number_of(position: Position) -> int:

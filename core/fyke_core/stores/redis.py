@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from fyke_core.stores.base import (
     LIFE_VERSIONS,
+    SNAPSHOT_PIECE_BYTES,
     START,
     USERS_PER_SCAN,
     FeedEntry,
@@ -14,12 +15,12 @@ from fyke_core.stores.base import (
     Reading,
     Snapshot,
     Store,
+    gathered,
     number_of,
     position_suffix,
 )
 from fyke_core.stores.links import Command, Link
 
-SNAPSHOT_PIECE_BYTES = 4 << 20  # moved one at a time, so that other clients never wait long
 CLEARING = -1  # as the backlog, until all records are dropped
 
 # KEYS: head, ARGV[1] records, then counters. A Redis that is out of memory refuses to count, and still answers.
@@ -175,10 +176,12 @@ class RedisStore(Store):
         return [FeedEntry(*fields[1::2]) for _, fields in entries]
 
     def snapshot(self) -> Snapshot | None:
-        while position := self.call("LINDEX", self._snapshot, 0):
-            pieces = [self.call("LINDEX", self._snapshot, i) for i in range(2, self.call("LLEN", self._snapshot))]
+        while heading := self.call("LRANGE", self._snapshot, 0, 1):
+            position, size = heading[0], int(heading[1])
+            numbers = range(2, self.call("LLEN", self._snapshot))
+            body = gathered((self.call("LINDEX", self._snapshot, number) or b"" for number in numbers), size)
             if self.call("LINDEX", self._snapshot, 0) == position:  # else it was replaced meanwhile
-                return Snapshot(position, b"".join(pieces))
+                return Snapshot(position, body)
         return None
 
     def save_snapshot(self, snapshot: Snapshot) -> None:

@@ -4,11 +4,13 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from fyke_core.errors import Damaged, Unavailable
 from fyke_core.stores.base import (
+    SNAPSHOT_PIECE_BYTES,
     START,
     USERS_PER_SCAN,
     FeedEntry,
@@ -17,13 +19,12 @@ from fyke_core.stores.base import (
     Snapshot,
     Store,
     follows,
+    gathered,
     number_of,
     position_suffix,
 )
 
 FORMAT = 1
-SNAPSHOT_PIECE_BYTES = 256 << 20  # SQLite refuses values over 1 GB
-
 _PRAGMAS = (
     "journal_mode = WAL",
     "cache_size = -65536",
@@ -68,7 +69,17 @@ class _Database:
             connection = self._connection()
             return (connection.executemany if many else connection.execute)(statement, values).fetchall()
         except sqlite3.DatabaseError as error:
-            raise Unavailable(f"{self._path} can't be used: {error}") from None
+            raise self._failure(error) from None
+
+    def stream(self, statement: str) -> Iterator[Any]:
+        """The rows one at a time, all as of the moment of the first."""
+        try:
+            yield from self._connection().execute(statement)
+        except sqlite3.DatabaseError as error:
+            raise self._failure(error) from None
+
+    def _failure(self, error: Exception) -> Unavailable:
+        return Unavailable(f"{self._path} can't be used: {error}")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -167,11 +178,15 @@ class SqliteStore(Store):
         return [FeedEntry(*row) for row in self._state.run(statement, (number_of(after), limit))]
 
     def snapshot(self) -> Snapshot | None:
-        rows = self._state.run("SELECT position, piece FROM snapshot ORDER BY rowid")
-        return Snapshot(rows[0][0], b"".join(piece for _, piece in rows)) if rows else None
+        rows = self._state.stream(
+            "SELECT position, (SELECT sum(length(piece)) FROM snapshot), piece FROM snapshot ORDER BY rowid"
+        )
+        for position, size, first in rows:
+            return Snapshot(position, gathered(chain([first], (row[-1] for row in rows)), size))
+        return None
 
     def _snapshot_number(self) -> int:
-        return self._state.run("SELECT coalesce(max(number), 0) FROM snapshot")[0][0]
+        return self._state.run("SELECT coalesce((SELECT number FROM snapshot LIMIT 1), 0)")[0][0]
 
     def save_snapshot(self, snapshot: Snapshot) -> None:
         number, body = number_of(snapshot.position), memoryview(snapshot.body)

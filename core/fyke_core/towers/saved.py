@@ -12,6 +12,7 @@ from fyke_core.keytable import KeyTable
 from fyke_core.towers.vocabulary import Vocabulary
 
 WEIGHTS = "weights.safetensors"
+_ROWS_AT_ONCE = 1024  # safetensors holds the GIL while it copies, and requests would wait
 _CITY = key_of("city")
 
 
@@ -24,8 +25,14 @@ def read_weights(part: Part, prefix: str) -> dict[str, np.ndarray]:
 
 def read_table(part: Part, name: str) -> np.ndarray:
     """An embedding table, with a row of zeros at the end for row -1 to find."""
-    table = read_weights(part, f"{name}.")["weight"]
-    return np.vstack((table, np.zeros((1, table.shape[1]), np.float32)))
+    with safe_open(part.folder / WEIGHTS, framework="numpy") as file:
+        saved = file.get_slice(f"{name}.weight")
+        rows, dimensions = saved.get_shape()
+        table = np.zeros((rows + 1, dimensions), np.float32)
+        for start in range(0, rows, _ROWS_AT_ONCE):
+            end = min(start + _ROWS_AT_ONCE, rows)
+            table[start:end] = saved[start:end]
+    return table
 
 
 class Features:

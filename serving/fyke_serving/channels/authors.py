@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fyke_core.arrays import ranges
 from fyke_core.ids import feature_key
 from fyke_core.kernels import best_of
 from fyke_core.keytable import KeyTable
@@ -19,7 +20,7 @@ def _newest_of(query: Query, authors: np.ndarray, count: int) -> Scored:
     if len(authors) == 0:
         return NOTHING
     items = query.live.catalogue
-    return newest_first(items.facts, items.postings.rows_with(authors), count)
+    return newest_first(items.facts, items.postings.find(authors)[0], count)
 
 
 def _followed(query: Query) -> np.ndarray:
@@ -75,8 +76,7 @@ class SimilarAuthors(Channel):
     def retrieve(self, query: Query, count: int) -> Scored:
         known = self._table.rows(np.union1d(_followed(query), self._interacted.authors(query)))
         known = known[known >= 0]
-        starts, lengths = self._indptr[known], self._indptr[known + 1] - self._indptr[known]
-        entries = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+        entries = ranges(self._indptr[known], self._indptr[known + 1] - self._indptr[known])
         authors, overlaps = summed(self._neighbours[entries].astype(np.int32), self._scores[entries])
         others = ~np.isin(authors, known)
         return _newest_of(query, self._keys[best_of(authors[others], overlaps[others], SIMILAR_AUTHORS)[0]], count)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fyke_core.arrays import grown
 from fyke_core.bundle import Part
-from fyke_core.live.columns import grown
 from fyke_core.live.replica import Live
 from fyke_core.settings import Settings
 from fyke_serving.query import Query

@@ -6,12 +6,14 @@ from fyke_core.kernels import best_first, best_of, kernel
 from fyke_core.live.postings import Lists
 from fyke_core.scratch import slot_of, summed, table_of
 from fyke_serving.channels.base import NOTHING, Channel, Scored, strongest_seeds
+from fyke_serving.gate import NO_FILTER
 from fyke_serving.query import Query
 
 SEEDS = 10
 RECENCY = (0.75 ** np.arange(SEEDS)[::-1]).astype(np.float32)
 # Candidates are the latest-indexed items of the weightiest features, which bounds a request's work in any catalogue.
 CANDIDATES_PER_RESULT, MIN_CANDIDATES = 3, 400
+VISITS_PER_CANDIDATE = 32  # to entries of the index, under a filter
 
 
 class Content(Channel):
@@ -22,9 +24,13 @@ class Content(Channel):
         lists, size = postings.lists(), query.live.catalogue.size
         taste = _taste(lists, query.seed_rows[-SEEDS:], query.likes[-SEEDS:] * RECENCY[-len(query.seeds) :], size)
         wanted = max(MIN_CANDIDATES, CANDIDATES_PER_RESULT * count)
-        rows = query.allowed_rows
-        if rows is None or len(rows) > 4 * wanted:
-            rows = _candidates(lists, taste[0], wanted)
+        if not query.allowed:
+            rows = _candidates(lists, taste[0], wanted, NO_FILTER, postings.size)[0]
+        else:
+            rows = query.allowed.rows
+            if len(rows) > 4 * wanted:
+                found, is_cut = _candidates(lists, taste[0], wanted, query.allowed.mask, VISITS_PER_CANDIDATE * wanted)
+                rows = rows if is_cut and len(found) < count else found
         return best_of(*_resemblance(lists, *taste, rows), count)
 
     def because(self, query: Query, rows: np.ndarray) -> np.ndarray:
@@ -56,16 +62,21 @@ def _taste(lists: Lists, seeds: np.ndarray, emphasis: np.ndarray, items: int) ->
 
 
 @kernel
-def _candidates(lists: Lists, tokens: np.ndarray, wanted: int) -> np.ndarray:
-    rows, size = np.empty(wanted, np.int32), 0
+def _candidates(
+    lists: Lists, tokens: np.ndarray, wanted: int, allowed: np.ndarray, visits: int
+) -> tuple[np.ndarray, bool]:
+    """Also tells whether a list was left unfinished. Each token takes half of the room and visits that remain."""
+    rows, size, is_cut = np.empty(wanted, np.int32), 0, False
     for i, token in enumerate(tokens):
-        entry = lists.heads[token]
-        end = size + (wanted - size + 1) // 2 if i < len(tokens) - 1 else wanted  # leave room for the others
-        while entry >= 0 and size < end:
-            rows[size] = lists.items[entry]
-            size += lists.items[entry] >= 0
-            entry = lists.links[entry]
-    return summed(rows[:size], np.zeros(size, np.float32))[0]
+        entry, is_last = lists.heads[token], i == len(tokens) - 1
+        end = wanted if is_last else size + (wanted - size + 1) // 2
+        spared = visits // 2 if len(allowed) and not is_last else 0
+        while entry >= 0 and size < end and visits > spared:
+            row = rows[size] = lists.items[entry]
+            size += row >= 0 and (len(allowed) == 0 or allowed[row])
+            entry, visits = lists.links[entry], visits - 1
+        is_cut |= entry >= 0
+    return summed(rows[:size], np.zeros(size, np.float32))[0], is_cut
 
 
 @kernel

@@ -30,7 +30,7 @@ class DeepRetrieval(VectorChannel):
         return self._encoder.vectors([query], history, likes)[0]
 
     def search(self, query: Query, vector: np.ndarray, count: int) -> Scored:
-        if query.allowed_rows is not None and len(query.allowed_rows) <= max(self._budget, count):
+        if query.allowed and len(query.allowed.rows) <= max(self._budget, count):
             return super().search(query, vector, count)
         rows, scores = self.index.search_among(vector, self.candidates(vector, count), count)
         return self.catalogue_rows(query.live).take(rows), scores

@@ -7,7 +7,8 @@ from fyke_core.kernels import kernel
 from fyke_core.keytable import find_rows
 from fyke_core.prefetch import prefetch
 from fyke_core.recency import recency_curve, seed_weights
-from fyke_serving.channels.base import Scored, Source, TrainedChannel, strongest_seeds
+from fyke_core.scratch import slot_of, table_of
+from fyke_serving.channels.base import Scored, Source, TrainedChannel
 from fyke_serving.query import Query
 
 _READS_PER_RESULT = 8  # at least
@@ -41,15 +42,25 @@ class Neighbours(TrainedChannel):
     def because(self, query: Query, rows: np.ndarray) -> np.ndarray:
         """The seed that adds most to each item's score."""
         weights = seed_weights(query.likes, query.seed_times, self._curve)
-        indptr, neighbours, scores = self._arrays
-        by_seed = {}
-        for position, seed in enumerate(self.table.rows(query.seeds).tolist()):
-            if seed >= 0:
-                span = slice(indptr[seed], indptr[seed + 1])
-                found = self.catalogue_rows(query.live)[neighbours[span]]
-                is_asked = np.isin(found, rows)
-                by_seed[position] = found[is_asked], weights[position] * scores[span][is_asked]
-        return strongest_seeds(by_seed, rows)
+        return _strongest(*self._arrays, self.table.rows(query.seeds), weights, self.own_rows(query.live)[rows])
+
+
+@kernel
+def _strongest(
+    indptr: np.ndarray,
+    neighbours: np.ndarray,
+    similarities: np.ndarray,
+    seeds: np.ndarray,
+    weights: np.ndarray,
+    items: np.ndarray,
+) -> np.ndarray:
+    table, positions, pulls = table_of(items), np.full(len(items), -1, np.int32), np.zeros(len(items), np.float32)
+    for position, seed in enumerate(seeds):
+        for entry in range(indptr[seed], indptr[seed + 1] if seed >= 0 else 0):
+            item, pull = table[slot_of(table, items, neighbours[entry])], weights[position] * similarities[entry]
+            if item >= 0 and pull >= pulls[item]:
+                positions[item], pulls[item] = position, pull
+    return positions
 
 
 @kernel

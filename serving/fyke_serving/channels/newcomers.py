@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from fyke_core.arrays import grown
 from fyke_core.bundle import Part
 from fyke_core.indexes import unit_rows
 from fyke_core.live.catalogue import Catalogue
-from fyke_core.live.columns import grown
 from fyke_core.live.pulls import PullSums
 from fyke_core.live.replica import Live
 from fyke_core.towers.graph import Graph

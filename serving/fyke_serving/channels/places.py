@@ -48,7 +48,7 @@ class _Nearby(Channel):
 
     def _ranked(self, query: Query, tokens: list[int], count: int) -> Scored:
         live, options = query.live, self.source.settings.channels
-        rows = live.catalogue.postings.rows_with(np.array(tokens))
+        rows = live.catalogue.postings.find(np.array(tokens))[0]
         facts = live.catalogue.facts[rows]
         born = facts[:, catalogue.BORN]
         # An item with no `published` time, such as a venue, stays recent for as long as it is visited.

@@ -1,5 +1,7 @@
 """What is popular now, overall and in the user's city. It ranks the whole catalogue, so it can fill any list."""
 
+from typing import Any
+
 import numpy as np
 
 from fyke_core.kernels import best_of, kernel
@@ -8,6 +10,7 @@ from fyke_core.live.replica import Live
 from fyke_core.live.trends import trend_scores
 from fyke_core.scratch import summed
 from fyke_serving.channels.base import NOTHING, Channel, Scored, Source
+from fyke_serving.filters import Selection
 from fyke_serving.query import Query
 
 CITY_PRIOR = 30.0  # events; a city that has seen fewer counts for less
@@ -17,26 +20,29 @@ MIN_RANKED = 256
 class Trending(Channel):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
-        self._ranked = NOTHING
-        self._ranked_for: tuple[Live | None, bytes, int] = (None, b"", 0)
+        self._memo: dict[str, Any] = {}  # as a filter's, for the whole catalogue
 
     def retrieve(self, query: Query, count: int) -> Scored:
         live = query.live
-        if query.allowed_rows is not None and 2 * len(query.allowed_rows) < live.catalogue.size:
-            rows, scores = best_of(query.allowed_rows, live.trends.scores(query.allowed_rows, live.clock.now), count)
-        else:
-            rows, scores = self._overall(live, count)
+        is_narrow = query.allowed and 2 * len(query.allowed.rows) < live.catalogue.size
+        rows, scores = self._best(live, query.allowed if is_narrow else None, count)
         if not (city := query.city_key):
             return rows, scores
         trends = live.trends.counts, live.trends.totals, live.trends.anchors
         return _with_city(trends, live.clock.now, live.city_trends.tables(), city, rows, count)
 
-    def _overall(self, live: Live, count: int) -> Scored:
-        known_live, position, known_count = self._ranked_for
+    def _best(self, live: Live, among: Selection | None, count: int) -> Scored:
+        """A ranking is kept until the next change."""
+        memo = among.memo if among else self._memo
+        known_live, position, known_count, ranked = memo.get("trending") or (None, b"", 0, NOTHING)
         if known_live is not live or position != live.position or known_count < count:
-            self._ranked_for = live, live.position, max(count, MIN_RANKED)
-            self._ranked = live.trends.best(max(count, MIN_RANKED), live.catalogue.size, live.clock.now)
-        return self._ranked[0][:count], self._ranked[1][:count]
+            known_count, trends, now = max(count, MIN_RANKED), live.trends, live.clock.now
+            if among:
+                ranked = best_of(among.rows, trends.scores(among.rows, now), known_count)
+            else:
+                ranked = trends.best(known_count, live.catalogue.size, now)
+            memo["trending"] = live, live.position, known_count, ranked
+        return ranked[0][:count], ranked[1][:count]
 
 
 @kernel

@@ -46,8 +46,8 @@ class TwoTower(VectorChannel):
             return rows, scores
         new_rows, new_scores = self._newcomers.scored(vector)
         competes = new_scores > (scores[-1] if len(scores) == count else -np.inf)
-        if query.allowed is not None:
-            competes &= query.allowed[new_rows]
+        if query.allowed:
+            competes &= query.allowed.mask[new_rows]
         return best_of(
             np.concatenate((rows, new_rows[competes])), np.concatenate((scores, new_scores[competes])), count
         )

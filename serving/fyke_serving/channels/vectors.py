@@ -34,10 +34,10 @@ class VectorChannel(TrainedChannel):
 
     def search(self, query: Query, vector: np.ndarray, count: int) -> Scored:
         """The catalogue rows nearest to `vector`."""
-        allowed = query.allowed_rows
-        # To pass `count` rows through a filter, the index must find `count * size / len(allowed)`.
-        if allowed is not None and len(allowed) ** 2 <= _ROWS_SCORED_PER_RESULT * count * self.index.size:
-            rows, scores = self.index.search_among(vector, self.own_rows(query.live).take(allowed), count)
+        allowed = query.allowed
+        # To pass `count` rows through a filter, the index must find `count * size / len(allowed.rows)`.
+        if allowed and len(allowed.rows) ** 2 <= _ROWS_SCORED_PER_RESULT * count * self.index.size:
+            rows, scores = self.index.search_among(vector, self.own_rows(query.live).take(allowed.rows), count)
         else:
             rows, scores = self.index.search(vector, count)
         return self.catalogue_rows(query.live).take(rows), scores

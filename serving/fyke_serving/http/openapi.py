@@ -9,7 +9,7 @@ from fyke_core.api import Problem
 from fyke_core.events import REQUIRED
 from fyke_core.settings import Settings
 from fyke_serving.channels import CHANNELS
-from fyke_serving.filters import UNINDEXED
+from fyke_serving.conditions import UNINDEXED
 from fyke_serving.http.routes import Route
 from fyke_serving.service.access import Role
 
