@@ -7,8 +7,9 @@ from fyke_core.log import Log
 from fyke_core.settings import Settings
 from fyke_core.storage import Storage, is_remote, open_storage
 from fyke_core.storage.places import check_url
+from fyke_stream.bulk import Progress
 from fyke_stream.kafka.brokers import brokers_of, by_identity, within
-from fyke_stream.rebuild import Progress, move_journal, rebuild
+from fyke_stream.rebuild import move_journal, rebuild
 
 FORMAT = 1
 SEAL = "seal.json"  # written last
@@ -32,6 +33,7 @@ def back_up(settings: Settings, target: str) -> int:
     move_journal(settings)
     if not log.files():
         raise BadInput(f"there is no log in {settings.data} to back up")
+    log.check()  # or the backup couldn't be restored
     log.copy_to(copy)
     seal = _Seal(FORMAT, copy.rows(), [(*partition, offset) for partition, offset in archived.items()])
     storage.write(SEAL, msgspec.json.encode(seal))
@@ -47,6 +49,7 @@ def restore(settings: Settings, source: str, progress: Progress = lambda events:
         raise BadInput(f"{source} is not a finished backup: its backup/{SEAL} is missing or damaged") from None
     if (seal.format, seal.rows) != (FORMAT, copy.rows()):
         raise Damaged(f"the backup in {source} has lost or gained files, or is not in format {FORMAT}")
+    copy.check()
     if settings.kafka:
         _rewind_archive(settings, {(identity, number): offset for identity, number, offset in seal.offsets})
     copy.copy_to(Log(settings.data))

@@ -12,18 +12,14 @@ import polars as pl
 import pytest
 
 from fyke_core import events
-from fyke_core.errors import Damaged
 from fyke_core.log import SCHEMA, Log, as_rows, compaction, files, to_frame
 from fyke_core.log.spool import Spool
 from fyke_core.storage import is_remote
+from tests.scene import click
 
 
 def rows(*listed):
     return to_frame(events.parse(listed, ["click"]))
-
-
-def click(user, item, ts, **more):
-    return {"type": "click", "user": user, "item": item, "ts": ts, **more}
 
 
 def merge(guest, account, ts):
@@ -273,15 +269,6 @@ def test_a_killed_writers_draft_is_removed_once_it_is_old(data):
     os.utime(drafts / "old.draft", (0, 0))
     log.compact()
     assert [path.stem for path in drafts.iterdir()] == ["new"]
-
-
-def test_a_damaged_file_is_named(data):
-    log = Log(data)
-    log.append(rows(*KEPT))
-    log.storage.write("9-bad.parquet", b"PAR1, cut short")
-    for action in (log.scan, log.compact, log.rows):
-        with pytest.raises(Damaged, match=r"9-bad\.parquet"):
-            action()
 
 
 def test_the_spool_gives_sorted_pieces_of_bounded_size(tmp_path):

@@ -14,24 +14,8 @@ from fyke_core.live.replica import Live
 from fyke_core.log import to_frame
 from fyke_core.stores.base import START
 from fyke_core.stores.sqlite import SqliteStore
-from tests.faults.mutation import mutations
-from tests.scene import NOW, click, engine_at, event, exposure, ids, item, ranked, taste_clicks
-
-PLACE = {"city": "c", "lat": 1.5, "lon": -2.5}
-EVENTS = [
-    item("a", title="Red shoe", author="x", vector=[1.0, 0.5], published=NOW - 9, expires=NOW + 9, **PLACE),
-    item("b", hidden=False, features={"tags": ["t"], "price": 3, "gone": None}),
-    click("u", "a", NOW - 5, id="e1", request_id="r", city="c"),
-    exposure("u", ["b", 7], "2027-01-15T07:59:59Z"),
-    ranked("u", "cde") | {"rejected": ["f"]},
-    event("dislike", user="u", item="c"),
-    event("follow", user="u", author="x"),
-    event("search", user="u", query="red"),
-    event("user", user="u", features={"age": 30}, **PLACE),
-    event("merge_user", user="u", **{"from": "g"}),
-    event("delete_user", user="v"),
-    event("delete_item", item="e"),
-]
+from tests.faults.mutation import EVENTS, mutations
+from tests.scene import engine_at, event, ids, taste_clicks
 
 
 @pytest.fixture

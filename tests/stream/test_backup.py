@@ -80,6 +80,10 @@ def test_mistakes_are_refused(tmp_path):
         for taken in (saved, engine.settings.data):
             with pytest.raises(fyke.BadInput, match="already"):
                 back_up(engine.settings, taken)
-        next((tmp_path / "saved").rglob("*.parquet")).unlink()
+        copy = next((tmp_path / "saved").rglob("*.parquet"))
+        copy.write_bytes(b"PAR1")
+        with pytest.raises(Damaged, match=f"{copy} is damaged"):
+            restore(engine.settings, saved)
+        copy.unlink()
         with pytest.raises(Damaged, match="lost or gained files"):
             restore(engine.settings, saved)

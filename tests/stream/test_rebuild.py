@@ -7,6 +7,7 @@ import fyke
 from fyke_core.errors import Damaged
 from fyke_core.events import WireEvent
 from fyke_core.live.replica import compact_feed
+from fyke_core.log import Log
 from fyke_core.settings import load_settings
 from fyke_stream.kafka.ledger import Ledger
 from fyke_stream.rebuild import rebuild, restore_if_lost
@@ -77,6 +78,16 @@ def test_nothing_is_committed_while_state_is_dropped_and_a_worker_finishes_the_j
         cluster.engine.intake.applier.apply([WireEvent("click", "u0", "early", ts=1)])
     assert restore_if_lost(cluster.settings, ledger)
     assert counted_clicks(ledger.store) == expected
+
+
+def test_a_damaged_log_costs_redis_nothing(cluster):
+    with fyke.Engine(cluster.settings.data) as embedded:
+        embedded.ingest(click("u", "a"))
+    rebuild(cluster.settings)
+    Log(cluster.settings.data).storage.write("1-cut-1.parquet", b"PAR1")
+    with pytest.raises(Damaged, match=r"1-cut-1\.parquet"):
+        rebuild(cluster.settings)
+    assert (cluster.history("u"), Ledger(cluster.settings, timeout=30).gaps()[0]) == (["a"], {})
 
 
 def test_it_refuses_a_folder_without_a_log(tmp_path, redis_url):

@@ -37,6 +37,8 @@ def compact(files: Files) -> None:
 class _Compaction:
     def __init__(self, files: Files, spool: Path) -> None:
         self._files, self._spool, self._snapshot = files, spool, files.snapshot()
+        self._unchecked = set(self._snapshot.sources)
+        self._check(self._snapshot.unclean)
         self._tombstones = self._snapshot.tombstones()
         self._mark, self._indexed = self._snapshot.listing.index.mark, dict(self._snapshot.listing.index.files)
 
@@ -74,7 +76,13 @@ class _Compaction:
                 rows += count
         return chosen
 
+    def _check(self, names: list[str]) -> None:
+        """Once copied among sound rows, damage could no longer be moved away."""
+        self._files.check({name: self._snapshot.sources[name] for name in names if name in self._unchecked})
+        self._unchecked.difference_update(names)
+
     def _rewrite(self, names: list[str]) -> None:
+        self._check(names)
         sources, rows = self._snapshot.sources, self._snapshot.scan(names)
         for name in names:
             del sources[name]

@@ -23,6 +23,7 @@ import polars as pl
 
 from fyke_core.errors import Damaged
 from fyke_core.log.rows import SCHEMA, write_parquet
+from fyke_core.log.soundness import flaw_in
 from fyke_core.log.tombstones import TOMBSTONES, fingerprint, tidied, tombstones_after
 from fyke_core.storage import Storage
 
@@ -123,6 +124,7 @@ class Files:
                         opened[missing] = self._open(missing)
             except FileNotFoundError:  # a compaction replaced it
                 continue
+            self.check({name: opened[name] for name in listing.tombstone_names})
             tombstones = [scan_of([opened[name]]).collect() for name in listing.tombstone_names]
             held = tidied(tombstones) if tombstones else pl.DataFrame(schema=TOMBSTONES)
             return Snapshot(listing, held, {name: opened[name] for name in listing.names if with_rows})
@@ -149,17 +151,16 @@ class Files:
             raise Damaged(f"{self.storage.address}/{name} isn't named as the log's files are: move it away")
         return int(match[1])
 
-    def damaged(self) -> str | None:
-        """The first file that can't be decoded."""
-        self._copies, listing = {}, self.listing()
-        for name in listing.tombstone_names + listing.names:
-            try:
-                scan_of([_source_of(self.storage.open(name))]).select(pl.all().null_count()).collect()
-            except FileNotFoundError:
-                continue
-            except pl.exceptions.ComputeError:
-                return name
-        return None
+    def check(self, sources: dict[str, Source]) -> None:
+        """Read these files, all of one kind, and raise Damaged naming the first that is unsound."""
+        count, names = sum(map(self.rows_in, sources)), list(sources)
+        if names and (flaw := flaw_in(scan_of([*sources.values()]), names[0].endswith(DELETED), count)):
+            if len(names) == 1:
+                self._copies.pop(names[0], None)  # it may be restored
+                advice = "restore it from a backup, or move it away"
+                raise Damaged(f"{self.storage.address}/{names[0]} is damaged ({flaw}): {advice}")
+            for half in (names[: len(names) // 2], names[len(names) // 2 :]):
+                self.check({name: sources[name] for name in half})
 
     def _open(self, name: str) -> Source:
         copy = self._copies.get(name)
@@ -181,7 +182,12 @@ def scan_of(sources: list[Source]) -> pl.LazyFrame:
     """An empty frame must not be among others: Polars 2.2 panics when a query uses such a union twice."""
     small = [source for source in sources if isinstance(source, bytes)]
     scans = [source for source in sources if not isinstance(source, bytes)]
-    return pl.concat([*scans, pl.scan_parquet(small)] if small else scans or [pl.LazyFrame(schema=SCHEMA)])
+    return pl.concat([*scans, _scanned(small)] if small else scans or [pl.LazyFrame(schema=SCHEMA)])
+
+
+def _scanned(files: list[bytes] | list[IO[bytes]]) -> pl.LazyFrame:
+    """By default a filter decodes in a way of its own, which can fail on damage that `check` didn't meet."""
+    return pl.scan_parquet(files, parallel="row_groups")
 
 
 def _new_name(table: pl.DataFrame, ending: str) -> str:
@@ -193,4 +199,4 @@ def _source_of(file: IO[bytes]) -> Source:
     with file:
         size = file.seek(0, io.SEEK_END)
         file.seek(0)
-        return file.read() if size < COPIED_BYTES else pl.scan_parquet([file])
+        return file.read() if size < COPIED_BYTES else _scanned([file])

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import polars as pl
 
-from fyke_core.errors import Damaged
 from fyke_core.log.compaction import compact
 from fyke_core.log.files import APPENDED, Files, Snapshot
 from fyke_core.log.rows import without_repeats
+from fyke_core.log.soundness import UNREADABLE
 from fyke_core.log.tombstones import Erasure
 from fyke_core.storage import is_remote, open_storage
 
@@ -36,10 +36,13 @@ class Log:
         """How many rows the files hold, repeats included. Reads only their names."""
         return sum(map(self._files.rows_in, self.files()))
 
+    def check(self) -> None:
+        """Read every file, and raise Damaged naming the first that is unsound."""
+        self._checked()
+
     def scan(self) -> pl.LazyFrame:
         """Every event once, in no order, less deletions and what they erase. It outlives any compaction."""
-        with self._explained():
-            return _events(self._files.snapshot())
+        return _events(self._checked())  # now, since a query that fails later can't say in which file
 
     def tombstones(self) -> pl.DataFrame:
         """All that was ever deleted, by hash, whether or not it has been erased from the files yet."""
@@ -55,15 +58,19 @@ class Log:
         """Add this log's events and deletions to another's."""
         self._files.copy_to(other.storage)
 
+    def _checked(self) -> Snapshot:
+        snapshot = self._files.snapshot()
+        self._files.check(snapshot.sources)
+        return snapshot
+
     @contextmanager
     def _explained(self) -> Iterator[None]:
+        """For work that reads only some of the files."""
         try:
             yield
-        except pl.exceptions.ComputeError as error:
-            if (name := self._files.damaged()) is None:
-                raise
-            advice = "restore it from a backup, or move it away"
-            raise Damaged(f"{self.storage.address}/{name} is damaged ({error}): {advice}") from None
+        except UNREADABLE:
+            self.check()
+            raise
 
 
 def _events(snapshot: Snapshot) -> pl.LazyFrame:
