@@ -32,7 +32,10 @@ def serve(settings: Settings, train: bool = True, config: str | None = None) -> 
         def work(on_listening: Callable[[], None]) -> None:
             from fyke.server.worker import Worker
 
-            uvloop.run(Worker(settings, shared).run(ports, on_listening))
+            async def run() -> None:
+                await Worker(settings, shared).run(ports, on_listening)
+
+            uvloop.run(run())
 
         def on_listening() -> None:
             grpc = f", gRPC on port {ports.grpc}" if ports.grpc else ""

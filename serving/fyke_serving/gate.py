@@ -5,19 +5,18 @@ import numpy as np
 from fyke_core.kernels import kernel, mix
 from fyke_core.live import catalogue
 from fyke_core.live.postings import Lists
-from fyke_core.scratch import slot_of, table_for, table_of
+from fyke_core.scratch import slot_of, table_for
 from fyke_core.state import barred, bloom, history, layout
-from fyke_core.state.layout import copy_into
 from fyke_serving.query import Seeds
 
 NO_FILTER = np.empty(0, np.bool_)
 
 
-Gate = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int, bool, int]
+Gate = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int, int, bool, int]
 """A plain tuple, which Numba unpacks far faster than a named one.
 
-The catalogue's facts; the filter's mask, empty if there is none; the four arrays from `open_user`; the clock in
-nanoseconds; the first second of the exposure window; whether consumed items may return; and the key of the author
+The catalogue's facts; the filter's mask, empty if there is none; the user's record; the set from `open_user`; the clock
+in nanoseconds; the first second of the exposure window; whether consumed items may return; and the key of the author
 whose items are the user's own, or 0.
 """
 
@@ -25,23 +24,37 @@ whose items are the user's own, or 0.
 @kernel
 def open_user(
     words: np.ndarray, weights: np.ndarray, consumes: np.ndarray, repeats: bool, excluded: np.ndarray
-) -> tuple[Seeds, tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
-    """A record's seeds, and for the gate: the keys to block, a table over them, the barred set and the exposures."""
-    parts = layout.sections(words)
-    keys, marks = parts[0], parts[2]
-    blocked, size = np.empty(len(keys) + len(excluded), np.int64), len(excluded)
-    copy_into(blocked, excluded)
+) -> tuple[Seeds, np.ndarray, int]:
+    """A record's seeds; a hash set of the keys to block; and a guess at how many good items the gate will stop."""
+    keys, times, marks, bars, exposures = layout.sections(words)[:5]
+    count, size = len(excluded) + (0 if repeats else len(keys)), 8
+    while size < 4 * count:
+        size *= 2
+    blocked = np.zeros(size, np.int64)
+    for key in excluded:
+        blocked[_slot(blocked, key)] = key
     for i in range(0 if repeats else len(keys)):
-        blocked[size] = keys[i]
-        size += consumes[marks[i] >> 16]
-    seeds = history.seeds((keys, parts[1], marks), parts[3], weights)
-    return seeds, (blocked[:size], table_of(blocked[:size]), parts[3], parts[4])
+        if consumes[marks[i] >> 16]:
+            blocked[_slot(blocked, keys[i])] = keys[i]
+    losses = count + len(bars) + len(exposures) + 4  # a word of the filter holds three exposures
+    return history.seeds((keys, times, marks), bars, weights), blocked, losses
+
+
+@kernel
+def _slot(blocked: np.ndarray, key: int) -> np.uint64:
+    """Keys are hashes already, and never zero."""
+    mask = np.uint64(len(blocked) - 1)
+    slot = np.uint64(key) & mask
+    while blocked[slot] != 0 and blocked[slot] != key:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
 
 
 @kernel
 def admit(gate: Gate, rows: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The first `count` rows that pass, with their scores."""
-    facts, allowed, blocked, table, bars, exposures, now, exposures_since, repeats, author = gate
+    facts, allowed, words, blocked, now, exposures_since, repeats, author = gate
+    bars, exposures = layout.sections(words)[3:5]
     # A loop for each test: the catalogue's cache misses overlap, and Numba counts no references inside a simple loop.
     places, keys, size = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64), 0
     for i in range(len(rows)):
@@ -52,7 +65,7 @@ def admit(gate: Gate, rows: np.ndarray, scores: np.ndarray, count: int) -> tuple
             size += (now < facts[row, catalogue.SERVED_UNTIL]) & (not is_own)
     stopped = np.empty(size, np.bool_)
     for i in range(size):
-        stopped[i] = table[slot_of(table, blocked, keys[i])] >= 0
+        stopped[i] = blocked[_slot(blocked, keys[i])] != 0
     for i in range(size if len(bars) else 0):
         stopped[i] |= barred.contains(bars, keys[i], barred.DISLIKED)
     for i in range(size if len(bars) and not repeats else 0):

@@ -1,7 +1,5 @@
 """Answers requests. Python, HTTP, gRPC and evaluation all come through `Recaller.answer`."""
 
-import itertools
-import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Container, Sequence
@@ -12,7 +10,6 @@ import numpy as np
 from fyke_core.api import ListRequest, Result, SimilarRequest
 from fyke_core.errors import BadInput, FykeError
 from fyke_core.ids import feature_key, keys_of, user_digest
-from fyke_core.live import catalogue
 from fyke_core.live.replica import Live, Replica
 from fyke_core.settings import Settings
 from fyke_core.state import layout
@@ -44,7 +41,6 @@ class Recaller:
         self.replica = Replica(store, settings, self.tally.watch)
         self.actions = Actions(settings)
         self._plans, self._filters, self._speller = Plans(settings), Filters(), Speller()
-        self._request_ids = map(f"{secrets.token_hex(6)}-{{:x}}".format, itertools.count())
 
     def answer(self, requests: Sequence[ListRequest], for_json: Container[int] = ()) -> list[Result | FykeError]:
         """A result or an error for each request, from one read of the store.
@@ -121,7 +117,7 @@ class Recaller:
         live, (record,) = self.replica.catch_up(reading.head), reading.records
         retrievals = self.store.start_counters([digest])[0] + 1 if len(Record(words_of(record)).cache) else 0
         pipeline = self._pipeline(request, plan, model, live, now, digest, record, retrievals)
-        return Result(items_of(pipeline.run(), pipeline), model.version, next(self._request_ids), plan.variant)
+        return Result(items_of(pipeline.run(), pipeline), model.version, "preview", plan.variant)
 
     def _pipeline(
         self,
@@ -143,27 +139,28 @@ class Recaller:
         given = [request.item] if isinstance(request, SimilarRequest) else getattr(request, "history", None)
         excluded = [*(request.exclude or ()), *(given if given and (is_similar or not plan.repeats) else ())]
         excluded_keys = keys_of(map(str, excluded)) if excluded else _NO_KEYS
-        seeds, seen = open_user(words, self.actions.weights, self.actions.consumes, plan.repeats, excluded_keys)
+        seeds, blocked, losses = open_user(
+            words, self.actions.weights, self.actions.consumes, plan.repeats, excluded_keys
+        )
+        described = words
         if is_similar:  # the user only filters
-            words, user_key, seeds = words_of(None), 0, (seeds[0][:0], seeds[1][:0], seeds[2][:0])
+            described, user_key, seeds = words_of(None), 0, (seeds[0][:0], seeds[1][:0], seeds[2][:0])
         if given:
-            barred = _NO_KEYS if is_similar else seen[2]
-            seeds = with_history(seeds, keys_of(map(str, given)), barred, live.clock.newest, self.settings.last_n)
-        query = Query(request, live, now, user_key, words, seeds, retrievals, self._seeds_of)
+            seeds = with_history(seeds, keys_of(map(str, given)), described, live.clock.newest, self.settings.last_n)
+        query = Query(request, live, now, user_key, described, seeds, retrievals, self._seeds_of)
         allowed = NO_FILTER
         if request.filter or plan.filter:
             query.allowed = self._filters.selection([plan.filter, request.filter or {}], live, now)
             allowed = query.allowed.mask
         since = now // SECOND - plan.exposure_seconds if plan.exposure_seconds else _NEVER
         author = feature_key("author", str(request.user)) if digest and not self.settings.own_items else 0
-        gate = (live.catalogue.facts[: live.catalogue.size], allowed, *seen, now, since, plan.repeats, author)
-        expected_losses = len(seen[0]) + len(seen[2]) + len(seen[3]) + 4  # a word of the filter holds three exposures
-        return Pipeline(query, gate, plan, model, self.tally, expected_losses)
+        gate = (live.catalogue.facts[: live.catalogue.size], allowed, words, blocked, now, since, plan.repeats, author)
+        return Pipeline(query, gate, plan, model, self.tally, losses)
 
     def _result(self, pipeline: Pipeline, ranking: Ranking, for_json: bool = False) -> Result:
-        request_id, variant = next(self._request_ids), pipeline.plan.variant
-        keys = pipeline.query.live.catalogue.facts[:, catalogue.KEY][ranking.rows.astype(np.intp)]
-        self.tally.answered(request_id, (variant or "default", tuple(pipeline.lists), keys, ranking.masks))
+        variant = pipeline.plan.variant
+        answer = (variant or "default", tuple(pipeline.lists)), ranking.rows, ranking.masks
+        request_id = self.tally.answered(pipeline.query.live.catalogue, answer)
         is_plain = for_json and not (pipeline.query.request.fields or pipeline.query.request.explain)
         items: Any = (is_plain and self._speller.items(ranking, pipeline)) or items_of(ranking, pipeline)
         return Result(items, pipeline.model.version, request_id, variant)

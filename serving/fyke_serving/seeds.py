@@ -10,9 +10,9 @@ from fyke_serving.query import Seeds
 
 
 @kernel
-def with_history(seeds: Seeds, given: np.ndarray, bars: np.ndarray, now: int, last_n: int) -> Seeds:
-    """The seeds with the request's items at the end, as if they had just been clicked."""
-    size = len(seeds[0]) + len(given)
+def with_history(seeds: Seeds, given: np.ndarray, words: np.ndarray, now: int, last_n: int) -> Seeds:
+    """The seeds with the request's items at the end, as if they had just been clicked, less the record's dislikes."""
+    size, bars = len(seeds[0]) + len(given), layout.sections(words)[3]
     keys, likes, times = np.empty(size, np.int64), np.empty(size, np.float32), np.empty(size, np.int64)
     now = max(now, seeds[2][-1]) if len(seeds[2]) else now
     table, first = table_for(size), size

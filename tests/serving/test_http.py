@@ -1,6 +1,7 @@
 import asyncio
 import http.client
 import json
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -111,6 +112,14 @@ def test_a_body_over_the_limit_is_refused_with_or_without_a_length(server):
     pieces = (b" " * (1 << 20) for _ in range((MAX_BODY_BYTES >> 20) + 1))
     assert httpx.post(f"{server.url}/v1/recall", content=pieces, timeout=30).status_code == 413
     assert httpx.post(f"{server.url}/v1/recall", content=b" " * (MAX_BODY_BYTES - 2) + b"{}").status_code == 200
+
+
+def test_a_caller_who_waits_for_leave_to_send_the_body_gets_it(server):
+    with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), timeout=30) as connection:
+        connection.sendall(b"POST /v1/recall HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 2\r\n\r\n")
+        assert connection.recv(100).startswith(b"HTTP/1.1 100 ")
+        connection.sendall(b"{}")
+        assert connection.recv(100).startswith(b"HTTP/1.1 200 ")
 
 
 def test_requests_that_arrive_together_each_get_their_own_answer(server, engine):

@@ -6,6 +6,8 @@ save memory on the many light users. Later ones grow with the user's rate, so 10
 full, a small block errs on 0.05% of items and a large one on 0.003%, which keeps the chain under 1% in all.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fyke_core.kernels import kernel, mix
@@ -13,9 +15,11 @@ from fyke_core.state.layout import copy_into, whole_seconds, widened
 
 SMALL_BLOCKS, SMALL_CAPACITY = 8, 64
 SMALL_BITS, LARGE_BITS = 16, 22  # an item
-HASHES, _SIFTED_HASHES = 13, 5
+HASHES = 13
 SPANS_PER_WINDOW = 6
 OLDEST, NEWEST, CAPACITY, COUNT = range(4)
+_SMALL_WORDS = SMALL_CAPACITY * SMALL_BITS // 64
+_BITS_AS_BYTES = np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little").view(np.uint64)
 
 
 @kernel
@@ -53,13 +57,17 @@ def _next_hash(state: np.uint64) -> np.uint64:
 
 
 @kernel
+def _place(hashed: Any, words: int) -> np.uint64:
+    return (np.uint64(hashed) * np.uint64(64 * words)) >> np.uint64(32)
+
+
+@kernel
 def _probe(blocks: np.ndarray, start: int, end: int, key: int, insert: bool) -> bool:
     """Whether all the key's bits are set, after setting them if `insert`."""
-    size, state = np.uint64((end - start - 2) * 64), mix(key)
-    found = 1
+    state, found = mix(key), 1
     for probed in range(1, HASHES + 1):
         state = _next_hash(state)
-        bit = np.int64(((state >> np.uint64(32)) * size) >> np.uint64(32))
+        bit = np.int64(_place(state >> np.uint64(32), end - start - 2))
         if insert:
             blocks[start + 2 + (bit >> 6)] |= 1 << (bit & 63)
         found &= blocks[np.uint64(start + 2 + (bit >> 6))] >> (bit & 63)
@@ -82,29 +90,57 @@ def contains(blocks: np.ndarray, key: int, since: int) -> bool:
 
 @kernel
 def mark_contained(blocks: np.ndarray, keys: np.ndarray, since: int, marks: np.ndarray) -> None:
-    """`contains` for many keys. Their first few bits are tested with no branch, which rules out nearly all."""
+    """`contains` for many keys, with no branch that depends on one."""
     if len(blocks) == 0:
         return
-    hashes, start = np.empty((len(keys), _SIFTED_HASHES), np.uint64), 0
+    hashes, states = np.empty((HASHES, len(keys)), np.uint32), np.empty(len(keys), np.uint64)
     for i in range(len(keys)):
-        state = mix(keys[i])
-        for j in range(_SIFTED_HASHES):
-            state = _next_hash(state)
-            hashes[i, j] = state >> np.uint64(32)
-    suspects = np.empty(len(keys) + 1, np.int64)
+        states[i] = mix(keys[i])
+    for j in range(HASHES):
+        for i in range(len(keys)):
+            states[i] = _next_hash(states[i])
+            hashes[j, i] = states[i] >> np.uint64(32)
+    # Small blocks put a key's bits in the same places, so up to eight are laid side by side: a byte for each place.
+    places, laid = np.zeros(8 * _SMALL_WORDS, np.uint64), 0
+    suspects, start = np.empty(len(keys) + 1, np.uint32), 0
     while start < len(blocks):
-        end, count = block_end(blocks, start), 0
-        first, size = np.uint64(start + 2), np.uint64((end - start - 2) * 64)
-        for i in range(len(keys) if _newest(blocks, start) >= since else 0):
-            found = 1
-            for j in range(_SIFTED_HASHES):
-                bit = (hashes[i, j] * size) >> np.uint64(32)
-                found &= blocks[first + (bit >> np.uint64(6))] >> np.int64(bit & np.uint64(63))
-            suspects[np.uint64(count)] = i
-            count += found
-        for i in suspects[:count]:
-            marks[i] |= _probe(blocks, start, end, keys[i], False)
+        end = block_end(blocks, start)
+        if _newest(blocks, start) >= since:
+            if end - start - 2 == _SMALL_WORDS and laid < 8:
+                for i, byte in enumerate(blocks[start + 2 : end].view(np.uint8)):
+                    places[i] |= _BITS_AS_BYTES[byte] << np.uint64(laid)
+                laid += 1
+            else:
+                _sift(blocks[start + 2 : end], hashes, suspects, marks)
         start = end
+    holders = places.view(np.uint8)
+    for i in range(len(keys) if laid else 0):
+        found = np.uint8(0xFF)
+        for j in range(HASHES):
+            found &= holders[_place(hashes[j, i], _SMALL_WORDS)]
+        marks[i] |= found != 0
+
+
+@kernel
+def _has(bits: np.ndarray, hashed: Any) -> int:
+    place = _place(hashed, len(bits))
+    return (bits[place >> np.uint64(6)] >> np.int64(place & np.uint64(63))) & 1
+
+
+@kernel
+def _sift(bits: np.ndarray, hashes: np.ndarray, suspects: np.ndarray, marks: np.ndarray) -> None:
+    """Each pair of hashes rules out four fifths of the keys that are left."""
+    count = 0
+    for i in range(len(marks)):
+        suspects[np.uint64(count)] = i
+        count += _has(bits, hashes[0, i]) & _has(bits, hashes[1, i])
+    for j in range(2, HASHES, 2):
+        left, count = count, 0
+        for suspect in range(left):
+            i = suspects[np.uint64(count)] = suspects[suspect]
+            count += _has(bits, hashes[j, i]) & _has(bits, hashes[min(j + 1, HASHES - 1), i])
+    for suspect in range(count):
+        marks[suspects[suspect]] = True
 
 
 @kernel

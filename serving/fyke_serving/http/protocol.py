@@ -9,28 +9,30 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 class OneWriteProtocol(HttpToolsProtocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self.transport = _Gathering(transport, self.loop)  # type: ignore[assignment]
+        self.transport = self._gathering = _Gathering(transport)  # type: ignore[assignment]
+
+    def on_response_complete(self) -> None:
+        self._gathering.flush()
+        super().on_response_complete()
 
 
 class _Gathering:
-    """A transport that holds a write until the next one, or the loop's next turn."""
+    """A transport that holds writes back until it is flushed or closed."""
 
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._call_soon, self.is_closing = transport, loop.call_soon, transport.is_closing
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self.is_closing = transport, transport.is_closing
         self._held: list[bytes] = []
 
     def write(self, data: bytes) -> None:
         self._held.append(data)
-        if len(self._held) == 1:
-            self._call_soon(self._flush)
-        else:
-            self._flush()
+        if data.startswith(b"HTTP/1.1 100 "):  # the caller waits for this before sending the body
+            self.flush()
 
     def close(self) -> None:
-        self._flush()
+        self.flush()
         self._transport.close()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._held and not self.is_closing():
             self._transport.write(b"".join(self._held))
         self._held.clear()

@@ -40,6 +40,7 @@ class Reader:
         """`patient_store` has a time-out long enough for shared state of any size."""
         self._recaller, self._patient_store, self._audit = recaller, patient_store, audit
         recaller.replica.resyncs = False
+        self._loop = asyncio.get_running_loop()  # asking for it is a system call
         self._waiting: list[_Asked] = []
         self._held: list[_Asked] | None = None  # those that sit out a gap in the feed, while it is young
         self._thread = ThreadPoolExecutor(1, "fyke-poll")
@@ -55,10 +56,9 @@ class Reader:
 
     def ask(self, request: ListRequest, for_json: bool = False) -> asyncio.Future[Result]:
         """See `Recaller.answer` for `for_json`."""
-        loop = asyncio.get_running_loop()
         if not self._waiting:
-            loop.call_soon(self._answer_waiting)
-        future = loop.create_future()
+            self._loop.call_soon(self._answer_waiting)
+        future = self._loop.create_future()
         self._waiting.append((request, for_json, future))
         return future
 
@@ -71,7 +71,7 @@ class Reader:
     def _answer_waiting(self) -> None:
         waiting, self._waiting = self._waiting[:REQUESTS_PER_READ], self._waiting[REQUESTS_PER_READ:]
         if self._waiting:
-            asyncio.get_running_loop().call_soon(self._answer_waiting)
+            self._loop.call_soon(self._answer_waiting)
         for asked, answer in zip(waiting, self._answers(waiting), strict=True):
             request, _, future = asked
             if isinstance(answer, FykeError) and not isinstance(answer, BadInput):
@@ -109,7 +109,7 @@ class Reader:
             self._must_load = self._is_doubted = True
             if not self.outage and self._held is None:  # an import can trim the feed, and a small one loads at once
                 self._held = []
-                asyncio.get_running_loop().call_later(self._recaller.settings.serve.store_seconds, self._release)
+                self._loop.call_later(self._recaller.settings.serve.store_seconds, self._release)
         if self.outage != str(error):
             logger.error("recall is unavailable: %s", error, exc_info=None if isinstance(error, FykeError) else error)
         self.outage = str(error) or type(error).__name__
@@ -130,7 +130,7 @@ class Reader:
 
     async def poll(self) -> None:
         """Follow the feed while no request does, and notice that the store has gone or come back."""
-        in_thread, replica = asyncio.get_running_loop().run_in_executor, self._recaller.replica
+        in_thread, replica = self._loop.run_in_executor, self._recaller.replica
         try:
             head = await in_thread(self._thread, self._checked_head)
             if self._must_load:
