@@ -12,6 +12,7 @@ from fyke_serving.channels.base import Scored, Source, TrainedChannel
 from fyke_serving.query import Query
 
 _READS_PER_RESULT = 8  # at least
+_LINES_AHEAD = 5  # of each seed's entries, asked of memory before any are summed
 _ALL = 1 << 50
 
 
@@ -80,25 +81,24 @@ def _best(
     count: int,
 ) -> Scored:
     seeds, weights = find_rows(slots, keys), seed_weights(likes, times, curve)
-    spans, total = np.zeros((len(seeds) + 1, 2), np.int64), 1e-30
+    spans, total = np.zeros((len(seeds), 2), np.int64), 1e-30
     for i, seed in enumerate(seeds):
         if seed >= 0:
             spans[i, 0], spans[i, 1] = indptr[seed], indptr[seed + 1]
             total += weights[i]
-            prefetch(neighbours, spans[i, 0])
-            prefetch(similarities, spans[i, 0])
-    size, is_cut = 0, True
+    size, is_cut, ends = 0, True, np.empty(len(seeds), np.int64)
     while size < count and is_cut:  # read on for as long as the budget leaves the list short
         is_cut = False
         for i in range(len(seeds)):
-            begin, weight = spans[i, 0], weights[i]
-            end = spans[i, 0] = min(spans[i, 1], begin + 1 + int(reads * min(weight / total, 1)))
-            is_cut |= end < spans[i, 1]
-            for ahead in range(spans[i + 1, 0] + 16, min(spans[i + 1, 1], spans[i + 1, 0] + 64), 16):
-                prefetch(neighbours, ahead)
-                prefetch(similarities, ahead)
-            for entry in range(np.uint64(begin), np.uint64(end)):
+            ends[i] = min(spans[i, 1], spans[i, 0] + 1 + int(reads * min(weights[i] / total, 1)))
+            is_cut |= ends[i] < spans[i, 1]
+            for line in range(_LINES_AHEAD):
+                prefetch(neighbours, min(spans[i, 0] + 16 * line, ends[i]))
+                prefetch(similarities, min(spans[i, 0] + 16 * line, ends[i]))
+        for i, weight in enumerate(weights):
+            for entry in range(np.uint64(spans[i, 0]), np.uint64(ends[i])):
                 size = add_to(sums, listed, size, neighbours[entry], weight * similarities[entry])
+            spans[i, 0] = ends[i]
     rows, scores = drain(sums, listed, size, count)
     for i in range(len(rows)):
         rows[i] = catalogue_rows[rows[i]]
