@@ -16,8 +16,9 @@ def demo(
     """Generate a catalogue and users, train, serve, and show a click changing the results."""
     import webbrowser
 
+    from fyke.cli import story
     from fyke.client import Client
-    from fyke.demo import stage, story
+    from fyke.demo import stage
     from fyke.engine import Engine
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the server and the folder go too

@@ -1,1 +1,1 @@
-"""A generated world, and the demo that runs on it."""
+"""A generated world, and the stage that the demo sets up on it."""

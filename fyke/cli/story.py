@@ -1,4 +1,4 @@
-"""What the demo shows. Everything here goes over HTTP, as an application's calls would."""
+"""What `fyke demo` shows. Everything here goes over HTTP, as an application's calls would."""
 
 import time
 from collections.abc import Collection
