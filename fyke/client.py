@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
@@ -14,6 +15,7 @@ import msgspec
 from fyke_core.api import Accepted, BatchResult, Problem, Result
 from fyke_core.errors import BadInput, FykeError, Unavailable
 from fyke_core.events import plain
+from fyke_core.options.serve import Key
 
 Answer = TypeVar("Answer")
 Events = Mapping[str, Any] | Iterable[Mapping[str, Any]]
@@ -47,17 +49,26 @@ def _batch_call(requests: Iterable[Mapping[str, Any]]) -> _Call[BatchResult]:
     return _call("/v1/recall/batch", {"requests": listed}, BatchResult, listed)
 
 
+def _address_of(url: str) -> str:
+    """The host and port, for messages."""
+    with suppress(httpx.InvalidURL):
+        if (parsed := httpx.URL(url)).scheme in ("http", "https") and parsed.host:
+            return parsed.netloc.decode()
+    raise BadInput("the server's address must be a URL such as http://127.0.0.1:8700")
+
+
 class _Protocol:
     """All of a client but the waiting."""
 
     def __init__(self, url: str, api_key: str | None, timeout: float, retries: int) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise BadInput("the server's address must be a URL such as http://127.0.0.1:8700")
+        self._address, self._retries = _address_of(url), retries
         headers = {"content-type": "application/msgpack", "accept": "application/msgpack"}
         if api_key:
-            headers["authorization"] = f"Bearer {api_key.strip()}"
+            try:  # httpx would refuse it later, and quote it
+                headers["authorization"] = f"Bearer {msgspec.convert(api_key.strip(), Key)}"
+            except msgspec.ValidationError:
+                raise BadInput("an API key is printable ASCII, with no spaces") from None
         self.http_options: dict[str, Any] = {"base_url": url, "headers": headers, "timeout": timeout}
-        self._address, self._retries = httpx.URL(url).netloc.decode(), retries
         self._lock, self._next_microsecond = threading.Lock(), 0
 
     def ingest_call(self, events: Events) -> _Call[Accepted]:

@@ -8,6 +8,7 @@ from typing import Literal
 import httpx
 import msgspec
 
+from fyke_core.api import Problem
 from fyke_core.errors import BadInput, FykeError, Unavailable
 from fyke_core.log import Log
 from fyke_core.logs import redacted
@@ -26,6 +27,18 @@ class Finding(msgspec.Struct):
     level: Literal["ok", "note", "problem"]
     found: str
     advice: str = ""
+
+
+class _Bundle(msgspec.Struct):
+    version: str
+    state: str
+
+
+class _Overview(msgspec.Struct):
+    """The part of the console's that is read here."""
+
+    unready: str | None
+    bundles: list[_Bundle]
 
 
 def examine(settings: Settings, url: str | None = None) -> list[Finding]:
@@ -116,16 +129,19 @@ def _server(settings: Settings, url: str | None) -> Iterator[Finding]:
     headers = {"x-api-key": next(iter(settings.serve.given_keys), "")}
     try:
         response = httpx.get(f"{address}/console/overview", headers=headers, timeout=PATIENCE_SECONDS)
-        overview = response.json()
-    except (httpx.HTTPError, ValueError):
+        answer = msgspec.json.decode(response.content, type=_Overview if response.is_success else Problem)
+    except (httpx.HTTPError, ValueError, RecursionError):
+        answer = None
+    if answer is None or response.status_code == httpx.codes.NOT_FOUND:
         found = f"Fyke doesn't answer at {redacted(address)}"
         yield Finding("server", "problem" if url else "note", found, "Start `fyke serve`, or give its --url.")
         return
-    states = {bundle["state"]: bundle["version"] for bundle in overview.get("bundles", ())}
-    if not response.is_success:
-        yield Finding("server", "problem", str(overview.get("error")), "Check --url, and set FYKE_SERVE__API_KEY.")
-    elif overview["unready"]:
-        yield Finding("server", "problem", f"not ready: {overview['unready']}", "It recovers once the store answers.")
+    if isinstance(answer, Problem):
+        yield Finding("server", "problem", answer.error, "Check --url, and set FYKE_SERVE__API_KEY.")
+        return
+    states = {bundle.state: bundle.version for bundle in answer.bundles}
+    if answer.unready:
+        yield Finding("server", "problem", f"not ready: {answer.unready}", "It recovers once the store answers.")
     elif "refused" in states:
         advice = "Its log says why. Run `fyke train`, or `fyke models --rollback`."
         yield Finding("server", "problem", f"refused bundle {states['refused']}", advice)

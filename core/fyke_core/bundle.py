@@ -4,14 +4,16 @@ import secrets
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
 import xxhash
 
 from fyke_core.errors import Damaged
-from fyke_core.keytable import KeyTable
+
+if TYPE_CHECKING:
+    from fyke_core.keytable import KeyTable
 
 FORMAT = 1
 MANIFEST, MANIFEST_CHECKSUM = "manifest.json", "manifest.checksum"
@@ -51,8 +53,10 @@ class Part:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
 
     @cached_property
-    def table(self) -> KeyTable:
+    def table(self) -> "KeyTable":
         """From item keys to this part's rows."""
+        from fyke_core.keytable import KeyTable  # loads Numba, which listing bundles doesn't need
+
         return KeyTable(self.array("keys"))
 
 
