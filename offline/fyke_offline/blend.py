@@ -19,6 +19,7 @@ REQUESTS_PER_STEP = 64
 STEPS, FINAL_STEPS = 700, 300
 CHECK_SHARE = 0.3  # of the requests choose the channels and give the score
 CHANNEL_DROPOUT = 0.1
+ROWS_IN_CACHE = 4096  # of the processor; all candidates at once take far longer to score
 NEGLIGIBLE = 0.002  # a channel goes if no more than this share of the quality goes with it
 NEGLIGIBLE_IF_COSTLY = 0.01  # a neural channel takes as long as all the rest of a request
 
@@ -92,7 +93,9 @@ class _Network:
         return [weights * self._used(active)[:, None], self.layers[1] - self._means @ weights, *self.layers[2:]]
 
     def logits(self, requests: _Requests, active: torch.Tensor) -> torch.Tensor:
-        logits = blending.forward(requests.features.float(), self.folded(active), torch.relu)
+        layers = self.folded(active)
+        blocks = [requests.features] if torch.is_grad_enabled() else requests.features.split(ROWS_IN_CACHE)
+        logits = torch.cat([blending.forward(block.float(), layers, torch.relu) for block in blocks])
         return logits.masked_fill(~requests.proposed(active), -torch.inf)
 
     def train(self, batches: list[_Requests], steps: int, rate: float, dropout: float) -> None:
