@@ -11,10 +11,6 @@ from fyke_core.state.transition import SIGNAL_WORDS
 from fyke_core.stores.base import START
 
 
-def click(user, item, **fields):
-    return {"type": "click", "user": user, "item": item, **fields}
-
-
 def mixed_feed(size, users, prefix="u"):
     """Clicks, exposures and rankings, a tenth of a second apart, that end now."""
     chance, start, events = random.Random(0), int(time.time()) - size // 10 - 1, []

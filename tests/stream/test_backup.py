@@ -10,7 +10,7 @@ from fyke_core.log import Log
 from fyke_stream.backup import back_up, restore
 from fyke_stream.kafka.brokers import brokers_of
 from tests.faults.outcome import differences, outcome_of
-from tests.stream.feeds import click
+from tests.scene import click
 
 
 def test_an_embedded_site_comes_back_from_its_backup(feed, clean, tmp_path):

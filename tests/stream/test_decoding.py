@@ -11,7 +11,7 @@ from fyke_core.events import to_wire
 from fyke_core.settings import load_settings
 from fyke_stream.kafka.brokers import MAX_RECORD_BYTES
 from fyke_stream.kafka.decoding import Decoder
-from tests.stream.feeds import click
+from tests.scene import click
 
 NOON = 1_700_000_000_000  # milliseconds
 

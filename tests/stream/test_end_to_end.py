@@ -7,11 +7,8 @@ import polars as pl
 import fyke
 from fyke_stream import monitor
 from tests.cluster import eventually
-from tests.stream.feeds import click, states
-
-
-def ids(result):
-    return [item.id for item in result.items]
+from tests.scene import click, ids
+from tests.stream.feeds import states
 
 
 def ebnerd_slice(shared_data):

@@ -12,9 +12,9 @@ from fyke_stream import monitor
 from fyke_stream.kafka.brokers import brokers_of
 from tests.cluster import PATIENCE, Cluster, eventually
 from tests.conftest import running
+from tests.scene import click
 from tests.services import Redis, cap_memory
 from tests.serving.server import ids
-from tests.stream.feeds import click
 
 
 def test_an_unforeseen_error_ends_the_worker_and_commits_nothing(cluster):

@@ -7,7 +7,7 @@ import pytest
 import fyke
 from fyke_stream.kafka.brokers import brokers_of
 from fyke_stream.kafka.reading import read_range
-from tests.stream.feeds import click
+from tests.scene import click
 
 
 def records_in(cluster):

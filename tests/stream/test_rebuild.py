@@ -12,7 +12,8 @@ from fyke_core.settings import load_settings
 from fyke_stream.kafka.ledger import Ledger
 from fyke_stream.rebuild import rebuild, restore_if_lost
 from tests.cluster import Cluster
-from tests.stream.feeds import click, counted_clicks, mixed_feed, states
+from tests.scene import click
+from tests.stream.feeds import counted_clicks, mixed_feed, states
 
 
 def test_it_mends_damaged_records_and_snapshots_in_embedded_mode(tmp_path):

@@ -10,8 +10,9 @@ import fyke
 from fyke_core.stores import open_redis
 from tests.cluster import Cluster, eventually
 from tests.conftest import running
+from tests.scene import click
 from tests.services import RedisCluster
-from tests.stream.feeds import click, counted_clicks, mixed_feed
+from tests.stream.feeds import counted_clicks, mixed_feed
 
 
 def assert_each_click_is_held_and_counted_once(cluster, events):

@@ -10,8 +10,8 @@ from fyke_stream import monitor
 from fyke_stream.kafka.brokers import brokers_of
 from tests.cluster import Cluster
 from tests.conftest import running
+from tests.scene import click
 from tests.services import Kafka, Redis, free_port
-from tests.stream.feeds import click
 
 KAFKA_PASSWORD, REDIS_PASSWORD = "k4fka-s3cret", "r3dis-s3cret"
 LOGINS = "org.apache.kafka.common.security"

@@ -15,8 +15,9 @@ from fyke_core.ids import user_digest
 from fyke_core.log import Log
 from fyke_stream import monitor
 from tests.cluster import Cluster, eventually
+from tests.scene import click
 from tests.services import free_port
-from tests.stream.feeds import click, mixed_feed, states
+from tests.stream.feeds import mixed_feed, states
 
 TOPICS = """
 [stream.topics.NAME-shop]
