@@ -1,7 +1,7 @@
 """What `fyke export` writes. Each function returns the number of rows, and changes no state."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fyke.engine import Engine
-from fyke_core.api import ListRequest, RecallRequest, SimilarRequest, request_from
+from fyke_core.api import Item, ListRequest, RecallRequest, SimilarRequest, request_from
 from fyke_core.errors import BadInput
 from fyke_core.events import to_wire
 from fyke_core.ids import keys_of
@@ -95,18 +95,29 @@ def _export_lists(
     schema = pl.Schema({**columns, "score": pl.Float64(), "channels": pl.String()})
     catalogue, titles = recaller.replica.catch_up().catalogue, dict[str, str | None]()
 
-    def rows() -> Iterator[Sequence[Any]]:
+    def lists() -> Iterator[list[Item]]:
         for done, subject in enumerate(subjects, 1):
-            items = recaller.preview(msgspec.structs.replace(request, **{subjects.name: subject})).items
-            if new := [item.id for item in items if item.id not in titles]:  # decoding fields costs more than a recall
-                found = zip(new, catalogue.table.rows(keys_of(new)).tolist(), strict=True)
-                titles.update((item, catalogue.fields(row).get("title") if row >= 0 else None) for item, row in found)
-            for rank, item in enumerate(items, 1):
-                yield subject, rank, item.id, titles[item.id], item.score, " ".join(item.channels)
+            yield recaller.preview(msgspec.structs.replace(request, **{subjects.name: subject})).items
             advance(done / len(subjects))
 
-    def pieces(rows: Iterator[Sequence[Any]]) -> Iterator[pl.DataFrame]:
-        while some := list(islice(rows, ROWS_AT_ONCE)):
-            yield pl.DataFrame(list(zip(*some, strict=True)), schema, orient="col")
+    def piece(some: pl.Series, lists: list[list[Item]]) -> pl.DataFrame:
+        items = list(chain.from_iterable(lists))
+        ids = [item.id for item in items]
+        new = list(set(ids).difference(titles))  # decoding fields costs more than a recall
+        found = zip(new, catalogue.table.rows(keys_of(new)).tolist(), strict=True)
+        titles.update((item, catalogue.fields(row).get("title") if row >= 0 else None) for item, row in found)
+        values = (
+            some.gather(np.repeat(np.arange(len(some)), list(map(len, lists)))),
+            [rank for listed in lists for rank in range(1, len(listed) + 1)],
+            ids,
+            list(map(titles.get, ids)),
+            [item.score for item in items],
+            [" ".join(item.channels) for item in items],
+        )
+        return pl.DataFrame(dict(zip(schema, values, strict=True)), schema)
 
-    return write_table(pieces(rows()), schema, path)
+    size, results = ROWS_AT_ONCE // request.k, lists()
+    pieces = (
+        piece(subjects.slice(begin, size), list(islice(results, size))) for begin in range(0, len(subjects), size)
+    )
+    return write_table(pieces, schema, path)

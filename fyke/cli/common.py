@@ -1,8 +1,11 @@
 """Flags that all commands take."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from fyke_core.errors import BadInput
 
 if TYPE_CHECKING:
     from fyke.engine import Engine
@@ -20,6 +23,16 @@ def settings_of(config: str | None, data: str | None, kafka: str | None, redis: 
     from fyke_core.settings import load_settings
 
     return load_settings(config, data=data, kafka=kafka, redis=redis, **more)
+
+
+def existing_engine_of(config: str | None, data: str | None, kafka: str | None, redis: str | None) -> "Engine":
+    """For commands that would otherwise make a mistyped folder, and report success on it."""
+    from fyke.engine import Engine
+
+    settings = settings_of(config, data, kafka, redis)
+    if not settings.redis and not Path(settings.data).is_dir():
+        raise BadInput(f"there is no folder {settings.data}: correct --data, or `fyke import` something")
+    return Engine(settings=settings)
 
 
 def engine_of(config: str | None, data: str | None, kafka: str | None, redis: str | None, **more: Any) -> "Engine":

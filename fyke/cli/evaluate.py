@@ -34,7 +34,7 @@ def evaluate(
     from fyke.cli.tables import print_table
     from fyke.engine import Engine
     from fyke.evaluation.report import page, summary, table
-    from fyke_core.log import Log
+    from fyke_core.log import Log, as_logged
     from fyke_offline.importing import read_log_rows
 
     for path in out or ():
@@ -43,7 +43,7 @@ def evaluate(
     ks, start = _lengths(k), _start(split)
     settings = settings_of(config, data, kafka, redis, train={"device": device})
     if files:
-        log = pl.concat([read_log_rows([file], settings) for file in files]).lazy()
+        log = as_logged(pl.concat([read_log_rows([file], settings) for file in files]).lazy())
     else:
         if not settings.redis and Path(settings.data).is_dir():
             with Engine(settings=settings) as engine:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fyke.cli.common import Config, Data, Kafka, Redis, engine_of
+from fyke.cli.common import Config, Data, Kafka, Redis, existing_engine_of
 from fyke.cli.recall import Channels, Count, Scenario, channel_list
 from fyke_core.errors import BadInput
 
@@ -38,7 +38,7 @@ def export(
     format_of(file)
     if (user is None) == (what == What.user):
         raise BadInput("`fyke export user FILE` needs --user ID, and the other exports don't take it")
-    with engine_of(config, data, kafka, redis) as engine, Progress(shown=True).task(what) as advance:
+    with existing_engine_of(config, data, kafka, redis) as engine, Progress(shown=True).task(what) as advance:
         if user is not None:
             rows = exporting.export_user(engine, file, user)
         elif what == What.vectors:
@@ -53,7 +53,7 @@ def compact(data: Data = None, kafka: Kafka = None, redis: Redis = None, config:
     """Erase deleted users and items from the log, drop repeats, merge small files and expire idle users."""
     from fyke_core.log import Log
 
-    with engine_of(config, data, kafka, redis) as engine:
+    with existing_engine_of(config, data, kafka, redis) as engine:
         engine.intake.tidy()
         log = Log(engine.settings.data)
         rows, files = log.rows(), len(log.files())

@@ -38,6 +38,9 @@ def import_files(
     from fyke.cli.tables import printable
 
     files, mapping = split_mapping(files, mapped)
+    plain_types = [name for name in types or () if "=" not in name]
+    if len(set(plain_types)) > 1:
+        raise BadInput(f"--type gives all rows one type, not {' and '.join(plain_types)}")
     with engine_of(config, data, kafka, redis) as engine:
         reports = engine.import_files(
             files,
@@ -45,7 +48,7 @@ def import_files(
             mapping=mapping,
             encoding=encoding,
             min_rating=min_rating,
-            default_type=next((name for name in types or () if "=" not in name), "click"),
+            default_type=next(iter(plain_types), "click"),
             types=_pairs([name for name in types or () if "=" in name], "--type"),
             time_format=time_format,
             header=header,

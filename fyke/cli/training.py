@@ -37,7 +37,7 @@ def train(
         if every is not None:
             with open_pool(engine.settings.train):  # a wrong address stops the command, not each training
                 configure_logging()
-            Schedule(engine.settings, channels).run(engine.intake.tidy, engine.expire_idle_users)
+            Schedule(engine.settings, channels, force=force).run(engine.intake.tidy, engine.expire_idle_users)
         trained = engine.train(channels, progress=True, force=force)
     for name, reason in trained.skipped.items():
         print(f"Skipped {name}: {reason}.")
@@ -60,18 +60,21 @@ def models(
     from fyke.cli.tables import print_table
     from fyke_core.shelf import Shelf
 
+    if rollback and use:
+        raise BadInput("give --rollback or --use, not both")
     shelf = Shelf(settings_of(config, data, kafka, redis).data)
+    versions, serving = shelf.versions(), shelf.current()
     if rollback:
-        use = max((version for version in shelf.versions() if version < (shelf.current() or "")), default=None)
+        use = max((version for version in versions if version < (serving or "")), default=None)
         if use is None:
             raise BadInput("there is no earlier bundle to go back to")
     if use:
-        if use in shelf.versions():
+        if use in versions:
             shelf.bundle(use)  # refuses a damaged one
-        shelf.point_to(use)
+        shelf.point_to(serving := use)
     rows = []
-    for version in shelf.versions():
-        row = ["serving" if version == shelf.current() else "", version]
+    for version in versions:
+        row = ["serving" if version == serving else "", version]
         try:
             manifest = shelf.manifest(version)
         except Damaged:

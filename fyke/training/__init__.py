@@ -71,12 +71,8 @@ def train(
     reuse: Collection[str] = (),
 ) -> Trained:
     """`reuse` names the channels to take from the serving bundle as they are."""
-    names, shelf, log, progress = (
-        channel_names(channels, settings),
-        Shelf(settings.data),
-        Log(settings.data),
-        Progress(shown),
-    )
+    names, progress = channel_names(channels, settings), Progress(shown)
+    shelf, log = Shelf(settings.data), Log(settings.data)
     with open_pool(settings.train) as pool, shelf.workshop() as folder:
         with progress.task("reading the log"):
             log.compact()
@@ -131,14 +127,8 @@ class _Run:
         progress: Progress,
         pool: Pool,
     ) -> None:
-        self._settings, self._data, self._serving, self._folder, self._progress = (
-            settings,
-            data,
-            serving,
-            folder,
-            progress,
-        )
-        self._pool = pool
+        self._settings, self._data, self._serving = settings, data, serving
+        self._folder, self._progress, self._pool = folder, progress, pool
         self._old = dict(serving.parts) if serving else {}
         self._old_blend = self._old.pop("blend", None)
         self._reused = {name: self._old[name] for name in names if name in reuse and name in self._old}

@@ -23,8 +23,10 @@ REST_FACTOR = 2  # growth alone never keeps the trainer busy for more than a thi
 
 
 class Schedule:
-    def __init__(self, settings: Settings, channels: str | None, clock: Callable[[], float] = time.time) -> None:
-        self._settings, self._channels, self._clock = settings, channels, clock
+    def __init__(
+        self, settings: Settings, channels: str | None, clock: Callable[[], float] = time.time, force: bool = False
+    ) -> None:
+        self._settings, self._channels, self._clock, self._force = settings, channels, clock, force
         self._shelf, self._log = Shelf(settings.data), Log(settings.data)
         self._tried, self._tried_rows, self._rested = 0.0, 0, 0.0
         self._costly_rows = self._log.rows()  # when the costly channels were last built, or else at start
@@ -66,7 +68,8 @@ class Schedule:
         ]
         self._tried, self._tried_rows = now, rows
         self._costly_rows = self._costly_rows if reuse else rows
-        trained = train(self._settings, self._channels or (serving.asked if serving else None), reuse=reuse)
+        channels = self._channels or (serving.asked if serving else None)
+        trained = train(self._settings, channels, force=self._force, reuse=reuse)
         logger.log(logging.WARNING if trained.refused else logging.INFO, trained.message)
         self._rested = self._clock() + REST_FACTOR * (self._clock() - now)
         return True

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from fyke_core.ids import keys_of, user_digest, user_keys_of
 from fyke_core.kernels import tie_breaks
+from fyke_core.log.rows import GUEST, IS_MERGE
 from fyke_core.settings import Settings
 from fyke_offline.fields import Holders, current_fields, holders_of
 
@@ -101,8 +102,7 @@ def _by_key(ids: pl.Series, hashes: Callable[[pl.Series], np.ndarray]) -> tuple[
 
 def with_guests_merged(log: pl.LazyFrame) -> pl.LazyFrame:
     """Gives a guest's events, until each merge, to the account; or, if that is merged later, to where it goes."""
-    source = pl.col("rest").str.json_path_match("$.from")
-    named = log.filter(type="merge_user").select("ts", user=source, account="user")
+    named = log.filter(IS_MERGE).select("ts", user=GUEST, account="user")
     merges = named.filter(pl.col("user") != pl.col("account")).sort("ts", "user", "account").collect()
     if merges.is_empty():
         return log

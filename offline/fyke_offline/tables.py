@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from fyke_core.errors import BadInput
+from fyke_core.log.rows import write_parquet
 
 FORMATS = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 _FORMULA, _NUMBER = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]|^[\t\r]", r"^-\d+(\.\d+)?$"
@@ -34,20 +35,22 @@ def write_table(pieces: Iterable[pl.DataFrame], schema: pl.Schema, path: Path) -
     kind, rows = format_of(path), 0
     with drafted(path) as draft:
         files = [draft.with_name("empty")]
-        pl.DataFrame(schema=schema).write_parquet(files[0])
+        write_parquet(pl.DataFrame(schema=schema), files[0])
         for piece in pieces:
             files.append(draft.with_name(str(len(files))))
-            piece.write_parquet(files[-1], compression="lz4")
+            write_parquet(piece, files[-1], compression="lz4")
             rows += len(piece)
         table = pl.scan_parquet(files, glob=False, hive_partitioning=False)
         if kind == "csv":
-            table.select(_as_cell(name, held) for name, held in schema.items()).sink_csv(
-                draft, quote_style="non_numeric"
-            )
+            cells = table.select(_as_cell(name, held) for name, held in schema.items())
+            cells.sink_csv(draft, quote_style="non_numeric")
         elif kind == "jsonl":
             table.sink_ndjson(draft)
         else:
-            table.sink_parquet(draft)
+            try:
+                table.sink_parquet(draft)
+            except pl.exceptions.PolarsError as error:  # how it reports a full disk
+                raise OSError(f"can't write {path}: {error}") from None
     return rows
 
 

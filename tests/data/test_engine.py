@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import resource
 import subprocess
 import sys
 
@@ -15,8 +16,11 @@ from fyke.demo.world import World
 from fyke_core.errors import BadInput
 from fyke_core.events import to_wire
 from fyke_core.log import Log, to_events
+from fyke_offline.parallel import silent
+from fyke_offline.tables import write_table
 from fyke_stream import bulk
 from fyke_stream.rebuild import rebuild
+from tests.scene import history
 
 
 @pytest.fixture
@@ -27,14 +31,6 @@ def engine(tmp_path):
 
 def ids(result):
     return {item.id for item in result.items}
-
-
-def history(engine, user):
-    return [entry.item for entry in engine.user(user).history]
-
-
-def silent(share):
-    pass
 
 
 def test_bulk_loading_gives_the_state_that_ingesting_does(tmp_path, engine, monkeypatch):
@@ -109,7 +105,8 @@ def test_deletion_survives_compaction_a_rebuild_and_a_replay(tmp_path, engine):
     assert history(engine, "erased-user") == ["a"]
 
 
-def test_exported_lists_equal_recalls_and_use_up_no_retrievals(tmp_path):
+def test_exported_lists_equal_recalls_and_use_up_no_retrievals(tmp_path, monkeypatch):
+    monkeypatch.setattr(exporting, "ROWS_AT_ONCE", 30)
     with Engine(tmp_path / "data", channels={"cache": {"retrievals": 1}}) as engine:
         engine.load(World(items=80, users=10).rows(400))
         engine.ingest({"type": "ranked", "user": "u1", "items": ["only-ranked"]})
@@ -118,14 +115,28 @@ def test_exported_lists_equal_recalls_and_use_up_no_retrievals(tmp_path):
             assert exporting.export_recommendations(engine, path, silent, k=10) == 100
         exported = pl.read_parquet(path).filter(user="u1")
         recalled = engine.recall("u1", 10).items
-        assert exported["item"].to_list() == [item.id for item in recalled] and "cache" in " ".join(
-            exported["channels"]
-        )
+        expected = [(rank, item.id, " ".join(item.channels)) for rank, item in enumerate(recalled, 1)]
+        assert exported.select("rank", "item", "channels").rows() == expected
+        assert "cache" in " ".join(exported["channels"])
         engine.ingest({"type": "item", "item": "i1", "hidden": True})
         exporting.export_neighbours(engine, path, silent, k=3)
         exported = pl.read_parquet(path)
         assert exported.filter(item="i2")["neighbour"].to_list() == [item.id for item in engine.similar("i2", 3).items]
         assert "i1" not in {*exported["item"], *exported["neighbour"]}
+
+
+@pytest.mark.parametrize("room", [0, 900_000], ids=["for nothing", "for a piece"])
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_an_export_that_finds_no_room_raises_the_systems_error_and_spares_the_old_file(tmp_path, name, room):
+    (tmp_path / name).write_text("old")
+    piece, limits = pl.select(number=pl.int_range(100_000).hash()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            write_table([piece, piece], piece.schema, tmp_path / name)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 
 
 def test_formulas_stay_text_in_csv_and_unchanged_elsewhere(tmp_path, engine):
@@ -174,6 +185,10 @@ def test_a_user_error_is_one_line_and_a_failure(tmp_path):
     for arguments, message in [
         (["import", "real.txt"], "--map user=COL"),
         (["export", "vectors", "out.xlsx"], "must end in"),
+        (["export", "neighbours", "out.csv", "--data", "mistyped"], "no folder mistyped"),
+        (["compact", "--data", "mistyped"], "no folder mistyped"),
+        (["import", "real.txt", "--type", "like", "--type", "share"], "one type"),
+        (["models", "--rollback", "--use", "1"], "not both"),
         (["demo", "--data", "."], "didn't generate"),
     ]:
         run = subprocess.run([sys.executable, "-m", "fyke", *arguments], cwd=tmp_path, capture_output=True, text=True)

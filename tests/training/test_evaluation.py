@@ -71,6 +71,14 @@ def test_too_little_data_is_explained(events):
         evaluate(rows(events).lazy(), SETTINGS)
 
 
+def test_files_lose_their_repeats_and_deleted_users_as_the_log_does(tmp_path):
+    events = [*taste_clicks(users=10), {"type": "delete_user", "user": "u0", "ts": NOW - 1}]
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps(event | {"ts": event["ts"] - 9e8}) for event in events * 2))
+    result = CliRunner().invoke(app, ["evaluate", str(tmp_path / "a.jsonl"), "--channels", "itemcf", "--json"])
+    report = json.loads(result.stdout)
+    assert (report["cases"], report["train_events"]) == (9, 9 * 6)
+
+
 def test_the_command_reads_files_or_the_log_and_writes_reports(tmp_path):
     engine, events = engine_at(tmp_path / "data"), taste_clicks()
     engine.ingest(events)

@@ -70,6 +70,11 @@ def test_a_far_worse_bundle_is_not_published_unless_forced(tmp_path):
     refused = careless.train()
     assert (refused.version, refused.refused, engine.recall("u0").model) == (None, True, good)
     assert careless.train(force=True).version == engine.recall("u0").model != good
+    Shelf(tmp_path).point_to(good)
+    engine.ingest(click("u0", "one more"))
+    engine.intake.tidy()
+    assert Schedule(careless.settings, None, Clock(2 * NOW), force=True).step()
+    assert engine.recall("u0").model != good
 
 
 def test_channels_without_their_data_are_skipped_and_unknown_ones_refused(tmp_path):
@@ -80,6 +85,12 @@ def test_channels_without_their_data_are_skipped_and_unknown_ones_refused(tmp_pa
     assert ("author" in skipped["similar_authors"], "coordinates" in skipped["geohash"]) == (True, True)
     with pytest.raises(BadInput, match="no channel `swung`; the channels are itemcf, swing"):
         engine.train("swung")
+
+
+@pytest.mark.parametrize("seed", [-1, 2**63])
+def test_a_seed_that_training_cannot_use_is_refused(tmp_path, seed):
+    with pytest.raises(BadInput, match=r"train\.seed"):
+        engine_at(tmp_path, train={"seed": seed})
 
 
 def test_the_schedule_follows_time_and_growth_and_spares_costly_channels(tmp_path):

@@ -10,7 +10,7 @@ from fyke_core.log.compaction import compact
 from fyke_core.log.files import APPENDED, Files, Snapshot
 from fyke_core.log.rows import without_repeats
 from fyke_core.log.soundness import UNREADABLE
-from fyke_core.log.tombstones import Erasure
+from fyke_core.log.tombstones import TOMBSTONES, Erasure, tombstones_after
 from fyke_core.storage import is_remote, open_storage
 
 FORMAT_FOLDER = "v1"
@@ -73,11 +73,20 @@ class Log:
             raise
 
 
+def as_logged(rows: pl.LazyFrame) -> pl.LazyFrame:
+    """What `scan` would give of a log of just these rows."""
+    return _cleaned(rows, tombstones_after(pl.DataFrame(schema=TOMBSTONES), rows, rows))
+
+
+def _cleaned(rows: pl.LazyFrame, tombstones: pl.DataFrame) -> pl.LazyFrame:
+    return without_repeats(Erasure(tombstones, rows).applied_to(rows))
+
+
 def _events(snapshot: Snapshot) -> pl.LazyFrame:
     tombstones, clean, unclean = snapshot.tombstones(), snapshot.clean, snapshot.unclean
     rows = snapshot.scan(snapshot.sources)
     if not (clean and tombstones.equals(snapshot.held)):
-        return without_repeats(Erasure(tombstones, rows).applied_to(rows)) if snapshot.sources else rows
+        return _cleaned(rows, tombstones) if snapshot.sources else rows
     if not unclean:
         return without_repeats(rows, None)
     new = snapshot.scan(unclean)

@@ -24,6 +24,9 @@ SCHEMA = pl.Schema(
         "rest": pl.String(),  # the event's other fields, as a JSON object
     }
 )
+IS_MERGE, _IS_RANKING = pl.col("type") == "merge_user", pl.col("type") == "ranked"
+GUEST = pl.when(IS_MERGE).then("rest").str.json_path_match("$.from")
+REJECTED = pl.when(_IS_RANKING).then("rest").str.json_decode(pl.Struct({"rejected": pl.List(pl.String)})).struct[0]
 _COLUMNS = tuple(SCHEMA)[:-1]
 _PLAIN_TYPES = frozenset({"click", "exposure"})
 

@@ -11,14 +11,12 @@ import polars as pl
 from xxhash import xxh3_64_hexdigest
 
 from fyke_core.ids import keys_of, user_digest
+from fyke_core.log.rows import GUEST, IS_MERGE, REJECTED
 
 TOMBSTONES = pl.Schema({"kind": pl.String(), "hash": pl.Binary(), "after": pl.Int64(), "until": pl.Int64()})
 ALWAYS = -1  # as `after`
 
 _HASHES: dict[str, Callable[[str], bytes]] = {"user": user_digest, "item": lambda item: keys_of([item]).tobytes()}
-_IS_MERGE, _IS_RANKING = pl.col("type") == "merge_user", pl.col("type") == "ranked"
-_GUEST = pl.when(_IS_MERGE).then("rest").str.json_path_match("$.from")
-_REJECTED = pl.when(_IS_RANKING).then("rest").str.json_decode(pl.Struct({"rejected": pl.List(pl.String)})).struct[0]
 
 
 def fingerprint(tombstones: pl.DataFrame) -> str:
@@ -28,7 +26,7 @@ def fingerprint(tombstones: pl.DataFrame) -> str:
 def tombstones_after(held: pl.DataFrame, fresh: pl.LazyFrame, everything: pl.LazyFrame) -> pl.DataFrame:
     """The tombstones in force: those `held`, and those that follow from the `fresh` part of `everything`."""
     is_deletion = pl.col("type").is_in(["delete_user", "delete_item"])
-    news = fresh.filter(is_deletion | _IS_MERGE).select("type", "user", "item", "ts").collect()
+    news = fresh.filter(is_deletion | IS_MERGE).select("type", "user", "item", "ts").collect()
     found = [held]
     for kind in _HASHES:
         deleted = news.filter(type=f"delete_{kind}")
@@ -36,7 +34,7 @@ def tombstones_after(held: pl.DataFrame, fresh: pl.LazyFrame, everything: pl.Laz
     tombstones = tidied(found)
     if news.is_empty() or "user" not in tombstones["kind"]:
         return tombstones
-    merges = everything.filter(_IS_MERGE).select("ts", "user", guest=_GUEST).unique().collect()
+    merges = everything.filter(IS_MERGE).select("ts", "user", guest=GUEST).unique().collect()
     merges = merges.filter(pl.col("guest") != pl.col("user")).sort("ts")
     merges = merges.with_columns(after=pl.col("ts").shift(fill_value=ALWAYS).over("guest"))
     while True:  # an account can have been merged into another in turn
@@ -52,8 +50,8 @@ class Erasure:
 
     def __init__(self, tombstones: pl.DataFrame, rows: pl.LazyFrame) -> None:
         mentions = {
-            "user": (pl.col("user"), _GUEST),
-            "item": (pl.col("item"), pl.col("items").explode(), _REJECTED.explode()),
+            "user": (pl.col("user"), GUEST),
+            "item": (pl.col("item"), pl.col("items").explode(), REJECTED.explode()),
         }
         self._spans = {}
         for kind, columns in mentions.items():
@@ -70,11 +68,11 @@ class Erasure:
         """Drops the covered rows, the deletions themselves among them, and takes covered items out of lists."""
         users, items = self._spans["user"], self._spans["item"]
         if len(users):
-            rows = rows.filter(~_covered(users, pl.col("user")), ~_covered(users, _GUEST))
+            rows = rows.filter(~_covered(users, pl.col("user")), ~_covered(users, GUEST))
         if len(items):
             rows = rows.filter(~_covered(items, pl.col("item")))
             gone = items["id"].implode()
-            holds = [column.list.eval(pl.element().is_in(gone)).list.any() for column in (pl.col("items"), _REJECTED)]
+            holds = [column.list.eval(pl.element().is_in(gone)).list.any() for column in (pl.col("items"), REJECTED)]
             is_touched = pl.any_horizontal(holds).fill_null(False)
             until = dict(items.select("id", "until").iter_rows())
             stripped = rows.filter(is_touched).map_batches(

@@ -1,6 +1,8 @@
 """Settings of training as a whole."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+import msgspec
 
 from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
 
@@ -9,7 +11,7 @@ class TrainOptions(Options, frozen=True):
     channels: tuple[str, ...] = ("itemcf", "swing", "two_tower")
     device: str = "cpu"
     ray: str | None = None  # HOST:PORT of the head of a Ray cluster to train on
-    seed: int = 0
+    seed: Annotated[int, msgspec.Meta(ge=0, le=2**62)] = 0
     max_history: Count = 1000  # newest items of one user that count, so that a bot can't dominate
     learn_blend: bool = True
     holdout: Literal["auto", "time", "users"] = "auto"  # the latest events, or some users' last items

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from fyke_core.log.rows import REJECTED
 from fyke_core.options.neural import SoftmaxOptions
 from fyke_offline.dataset import Dataset, rows_of
 from fyke_offline.neural.batches import Batch
@@ -49,9 +50,8 @@ def spared(data: Dataset) -> sparse.csr_array:
 
 def rejected(data: Dataset) -> sparse.csr_array:
     """Users by items: retrieved, then rejected or ranked last."""
-    refusals = pl.col("rest").str.json_decode(pl.Struct({"rejected": pl.List(pl.String)})).struct.field("rejected")
     ranked = data.log.filter(type="ranked")
-    lists = [ranked.select("user", item=items) for items in (pl.col("items").list.slice(TOP_RANKS), refusals)]
+    lists = [ranked.select("user", item=items) for items in (pl.col("items").list.slice(TOP_RANKS), REJECTED)]
     return _pairs(data, pl.concat(lists).explode("item", empty_as_null=False))
 
 
