@@ -6,7 +6,19 @@ import sys
 
 import typer
 
-from fyke.cli import demo, evaluate, exporting, importing, recall, serve, status, stream, training
+from fyke.cli import (
+    dead_letters,
+    demo,
+    evaluate,
+    exporting,
+    importing,
+    recall,
+    recovery,
+    serve,
+    status,
+    stream,
+    training,
+)
 from fyke_core.errors import FykeError
 
 MACOS_OPEN_FILES = 10_240  # it reports no hard limit, but may refuse a soft one past this
@@ -30,10 +42,10 @@ app.command("recall")(recall.recall)
 app.command("similar")(recall.similar)
 app.command("export")(exporting.export)
 app.command("compact")(exporting.compact)
-app.command("rebuild")(stream.rebuild)
-app.command("backup")(stream.backup)
-app.command("restore")(stream.restore)
-app.add_typer(stream.dead_letters, name="dead-letters")
+app.command("rebuild")(recovery.rebuild)
+app.command("backup")(recovery.backup)
+app.command("restore")(recovery.restore)
+app.add_typer(dead_letters.commands, name="dead-letters")
 
 
 def _allow_many_files() -> None:
