@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fyke_core.kernels import best_first, kernel
+from fyke_core.kernels import best_first, kernel, leaf_kernel
 
 _SAMPLED_WINNERS = 12
 
@@ -15,7 +15,7 @@ def new_accumulator(rows: int) -> tuple[np.ndarray, np.ndarray]:
     return np.zeros(rows, np.float32), np.empty(rows + 1, np.int32)
 
 
-@kernel
+@leaf_kernel
 def add_to(sums: np.ndarray, listed: np.ndarray, size: int, row: Any, weight: Any) -> int:
     """Add a float32 weight that isn't negative. Returns the new `size` of the list."""
     held = sums[np.uint32(row)]

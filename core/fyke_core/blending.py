@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fyke_core.kernels import fast_kernel, kernel
+from fyke_core.kernels import fast_kernel, fast_leaf_kernel, kernel
 from fyke_core.live import catalogue
 from fyke_core.live.clock import active_seconds
 from fyke_core.live.pairs import Tables, shares_of
@@ -109,7 +109,7 @@ def _describe(
     return features
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _describe_channel(ranks: np.ndarray, scores: np.ndarray, features: np.ndarray) -> None:
     """Where the channel is absent, its rank is -1 and its score 0."""
     top = np.float32(1e-20)
@@ -126,7 +126,7 @@ def _describe_channel(ranks: np.ndarray, scores: np.ndarray, features: np.ndarra
         features[1, i] = np.float32(5) * features[0, i] - features[1, i]
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _log_of_one_plus(values: np.ndarray) -> None:
     """In place, and within 0.01. Unlike the library's logarithm, it compiles to SIMD."""
     for i in range(len(values)):

@@ -11,9 +11,10 @@ from fyke_core.kernel_cache import KernelCache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function, fastmath: bool = False) -> Function:
+def kernel(function: Function, fastmath: bool = False, is_leaf: bool = False) -> Function:
     """Compile with Numba, cached on disk and free of the GIL."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", fastmath=fastmath)(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": not is_leaf}
+    compiled: Any = numba.njit(**options)(function)
     compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
@@ -21,6 +22,18 @@ def kernel(function: Function, fastmath: bool = False) -> Function:
 def fast_kernel(function: Function) -> Function:
     """As `kernel`, with float sums reordered for SIMD. NaN and infinity must not occur."""
     return kernel(function, fastmath=True)
+
+
+def leaf_kernel(function: Function) -> Function:
+    """As `kernel`, without counting references to arrays, which takes atomic instructions at each call and slice.
+
+    It must not make or return an array, nor call a kernel that returns one.
+    """
+    return kernel(function, is_leaf=True)
+
+
+def fast_leaf_kernel(function: Function) -> Function:
+    return kernel(function, fastmath=True, is_leaf=True)
 
 
 @kernel
@@ -91,7 +104,7 @@ def best_first(scores: np.ndarray, count: int) -> np.ndarray:
     return positions
 
 
-@kernel
+@leaf_kernel
 def _sort_range(values: np.ndarray, begin: int, end: int) -> None:
     """Shell sort: quick on the tiny or already ordered ranges that buckets hold, and quick to compile."""
     gap = 1

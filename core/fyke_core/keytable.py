@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import kernel, mix
+from fyke_core.kernels import kernel, leaf_kernel, mix
 
 
 class KeyTable:
@@ -27,7 +27,7 @@ class KeyTable:
         return rows
 
 
-@kernel
+@leaf_kernel
 def _slot(slots: np.ndarray, key: int) -> int:
     mask = len(slots) - 1
     slot = np.int64(mix(key) & np.uint64(mask))
@@ -36,7 +36,7 @@ def _slot(slots: np.ndarray, key: int) -> int:
     return slot  # type: ignore[return-value]
 
 
-@kernel
+@leaf_kernel
 def find_row(slots: np.ndarray, key: int) -> int:
     return slots[_slot(slots, key), 1] - 1
 

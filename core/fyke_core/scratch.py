@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 
 
 @kernel
@@ -14,7 +14,7 @@ def table_for(count: int) -> np.ndarray:
     return np.full(size, -1, np.int32)
 
 
-@kernel
+@leaf_kernel
 def slot_of(table: np.ndarray, keys: np.ndarray, key: int) -> int:
     """Where the table holds the position of `key` in `keys`, or would."""
     slot = ((key * 0x2545F4914F6CDD1D) >> 32) & (len(table) - 1)

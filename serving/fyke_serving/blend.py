@@ -6,7 +6,7 @@ import numpy as np
 
 from fyke_core import blending
 from fyke_core.bundle import Part
-from fyke_core.kernels import fast_kernel, kernel
+from fyke_core.kernels import fast_kernel, fast_leaf_kernel, kernel
 from fyke_serving.channels import CHANNELS
 from fyke_serving.channels.base import Scored
 from fyke_serving.query import Query
@@ -99,7 +99,7 @@ def _rectified(values: np.ndarray) -> np.ndarray:
     return values
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _rectify(values: np.ndarray) -> None:
     for i in range(len(values)):
         values[i] = max(values[i], np.float32(0))

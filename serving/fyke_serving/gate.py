@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import kernel, mix
+from fyke_core.kernels import kernel, leaf_kernel, mix
 from fyke_core.live import catalogue
 from fyke_core.live.postings import Lists
 from fyke_core.scratch import slot_of, table_for
@@ -40,7 +40,7 @@ def open_user(
     return history.seeds((keys, times, marks), bars, weights), blocked, losses
 
 
-@kernel
+@leaf_kernel
 def _slot(blocked: np.ndarray, key: int) -> np.uint64:
     """Keys are hashes already, and never zero."""
     mask = np.uint64(len(blocked) - 1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fyke_core.api import Item, Reason
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 from fyke_serving.pipeline import Pipeline, Ranking
 
 
@@ -37,7 +37,7 @@ def items_of(ranking: Ranking, pipeline: Pipeline) -> list[Item]:
     return items
 
 
-@kernel
+@leaf_kernel
 def decimal_places(scores: np.ndarray) -> int:
     """Six digits of the best score and as many places of the others: a float32 spelled in full is mostly noise."""
     if len(scores) == 0 or not np.isfinite(scores[0]):

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from fyke_core.arrays import grown
-from fyke_core.kernels import kernel
+from fyke_core.kernels import leaf_kernel
 from fyke_core.live.catalogue import Catalogue
 from fyke_core.prefetch import prefetch
 from fyke_serving.pipeline import Pipeline, Ranking
@@ -58,7 +58,7 @@ def _names(channels: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
     return np.frombuffer(bytearray().join(spelled), np.uint8), np.cumsum([0, *map(len, spelled)])
 
 
-@kernel
+@leaf_kernel
 def _write(
     output: np.ndarray,
     rows: np.ndarray,
@@ -96,14 +96,14 @@ def _write(
     return size + 1
 
 
-@kernel
+@leaf_kernel
 def _copy(output: np.ndarray, size: int, source: np.ndarray, begin: int, end: int) -> int:
     for i in range(end - begin):
         output[np.uint64(size + i)] = source[np.uint64(begin + i)]
     return size + end - begin
 
 
-@kernel
+@leaf_kernel
 def _decimal(output: np.ndarray, size: int, units: int, places: int) -> int:
     """Writes `units / 10 ** places` with all its places, and at least one."""
     if places == 0:

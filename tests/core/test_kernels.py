@@ -1,3 +1,7 @@
+import ast
+import re
+from pathlib import Path
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,6 +14,7 @@ from fyke_core.live.pairs import PairCounts, shares_of
 from fyke_core.live.postings import Postings
 from fyke_core.times import HOUR
 
+NUMBERS = {"None", "Any", "bool", "int", "float", "np", "uint64", "float32", "tuple"}
 quick = settings(derandomize=True, max_examples=100, deadline=None)
 
 
@@ -62,3 +67,20 @@ def test_cells_are_those_of_the_geohash_text():
     column, row = geohash.cell_of(42.605, -5.603, 5)
     bits = "".join(a + b for a, b in zip(f"{column:013b}", f"{row:012b}-", strict=True))[:25]
     assert "".join("0123456789bcdefghjkmnpqrstuvwxyz"[int(bits[i : i + 5], 2)] for i in range(0, 25, 5)) == "ezs42"
+
+
+def test_no_leaf_kernel_takes_an_array_from_another_kernel():
+    """It would never be freed."""
+    root, returns, leaves = Path(__file__).parents[2], {}, []
+    for path in (path for part in ("core", "stream", "serving", "offline") for path in (root / part).rglob("*.py")):
+        for node in ast.parse(path.read_text()).body:
+            decorators = "".join(map(ast.unparse, getattr(node, "decorator_list", ())))
+            if "kernel" in decorators:
+                returns[path.stem, node.name] = ast.unparse(node.returns)
+                leaves += [(path.stem, node)] if "leaf" in decorators else []
+    assert len(leaves) > 20
+    for module, leaf in leaves:
+        calls = [ast.unparse(node.func).rpartition(".")[2] for node in ast.walk(leaf) if isinstance(node, ast.Call)]
+        for (home, name), kind in returns.items():
+            if name in (leaf.name, *calls) and (home == module or not name.startswith("_")):
+                assert set(re.findall(r"\w+", kind)) <= NUMBERS, f"{module}.{leaf.name}: {name} gives {kind}"

@@ -3,6 +3,7 @@
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 
 import pytest
 import redis
@@ -10,6 +11,7 @@ import redis
 from fyke_core.settings import Settings
 from fyke_core.stores import open_store
 from fyke_core.stores.base import LIFE_VERSIONS, START, Snapshot, number_of
+from fyke_core.stores.sqlite import SqliteStore
 from tests.conftest import running
 from tests.services import Redis
 from tests.serving.server import eventually
@@ -143,3 +145,21 @@ def test_a_connection_that_redis_closed_for_being_idle_fails_no_call():
         assert store.read([A]).records == [None]
         eventually(lambda: watcher.info("clients")["connected_clients"] == 1)
         assert store.read([A]).records == [None]
+
+
+@pytest.mark.parametrize("rival", ["the same store", "another thread", "another store"])
+def test_a_write_since_the_last_read_is_noticed(store, settings, rival):
+    assert store.commit([A, B], [record(1), record(1)], None)
+    assert store.read([A, B]).records == [record(1), record(1)]
+    with closing(open_store(settings)) as other, ThreadPoolExecutor(1) as pool:
+        write = partial((other if rival == "another store" else store).commit, [A], [record(2, b"rival")], None)
+        assert pool.submit(write).result() if rival == "another thread" else write()
+    assert not store.commit([A, B], [record(2), record(2)], None)
+
+
+def test_what_was_read_in_an_undone_transaction_is_forgotten(tmp_path):
+    with closing(SqliteStore(tmp_path)) as store:
+        with pytest.raises(KeyboardInterrupt), store.transaction():
+            assert store.commit([A], [record(1)], None) and store.read([A, B]).records[0]
+            raise KeyboardInterrupt
+        assert not store.commit([A], [record(2)], None)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fyke_core.errors import BadInput
-from fyke_core.kernels import best_of, fast_kernel
+from fyke_core.kernels import best_of, fast_kernel, fast_leaf_kernel
 from fyke_core.options.index import IndexOptions, Metric
 from fyke_core.prefetch import prefetch
 
@@ -78,7 +78,7 @@ def best_among(vectors: np.ndarray, is_euclidean: bool, vector: np.ndarray, rows
     return best_of(rows, scores, count)
 
 
-@fast_kernel
+@fast_leaf_kernel
 def score_rows(
     vectors: np.ndarray, is_euclidean: bool, vector: np.ndarray, rows: np.ndarray, size: int, scores: np.ndarray
 ) -> None:

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 
 from fyke_core.indexes.exact import Found, Index, score_rows
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.options.index import IndexOptions, Metric
 from fyke_core.prefetch import prefetch
 
@@ -148,7 +148,7 @@ def _ordered(bits: Any) -> Any:
     return np.int64(bits) ^ ((np.int64(bits) >> 31) & 0x7FFFFFFF)
 
 
-@kernel
+@leaf_kernel
 def _insert(beam: np.ndarray, size: int, packed: int) -> int:
     """Put an entry in its place among the first `size`, over the last of them. Returns the place."""
     place = 0

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fyke_core.arrays import grown
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.keytable import KeyTable, find_row
 from fyke_core.scratch import summed
 
@@ -49,7 +49,7 @@ class PairCounts:
             self.weights[self.slots[source]] = self.totals[self.slots[source]] = 0
 
 
-@kernel
+@leaf_kernel
 def _add(
     held: tuple[np.ndarray, ...],
     used: int,
@@ -85,7 +85,7 @@ def _add(
     return used, hand
 
 
-@kernel
+@leaf_kernel
 def _count(targets: np.ndarray, weights: np.ndarray, row: int, amount: float, fade: np.float32) -> None:
     # Each loop is kept simple enough for SIMD. Non-negative floats order as their bits do.
     place = -1

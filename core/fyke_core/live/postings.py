@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fyke_core.arrays import grown, ranges
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.keytable import KeyTable
 
 Found = tuple[np.ndarray, np.ndarray]
@@ -71,7 +71,7 @@ class Postings:
         return np.arange(len(rows)).repeat(lengths)[is_found], self.numbers[entries[is_found]]
 
 
-@kernel
+@leaf_kernel
 def _replace(lists: Lists, size: int, rows: np.ndarray, lengths: np.ndarray) -> int:
     replaced = 0
     for i, row in enumerate(rows):
@@ -88,7 +88,7 @@ def _replace(lists: Lists, size: int, rows: np.ndarray, lengths: np.ndarray) -> 
     return replaced
 
 
-@kernel
+@leaf_kernel
 def _compact(lists: Lists, size: int) -> int:
     lists.heads[:] = -1
     lists.spans[:] = 0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fyke_core.errors import Damaged, Unavailable
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.keytable import find_row
 from fyke_core.live import catalogue, saving
 from fyke_core.live.change import TOUCHED_WORDS, Change, table
@@ -132,7 +132,7 @@ def _counts(size: int) -> _Counts:
     return np.empty(size, np.int64), np.empty(size, np.int32), np.empty(size), np.empty(size, np.float32)
 
 
-@kernel
+@leaf_kernel
 def _put(counts: _Counts, size: int, source: int, row: int, second: float, weight: float) -> int:
     counts[0][size], counts[1][size], counts[2][size], counts[3][size] = source, row, second, weight
     return size + 1

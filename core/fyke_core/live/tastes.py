@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fyke_core.arrays import grown
-from fyke_core.kernels import fast_kernel, mix
+from fyke_core.kernels import fast_kernel, fast_leaf_kernel, mix
 from fyke_core.keytable import find_row
 from fyke_core.prefetch import prefetch
 from fyke_core.state import transition
@@ -59,13 +59,13 @@ class Tastes:
         _learn(model, self.capacity, self.recent, self.counters, table, signals, votes, contexts)
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _slot(owners: np.ndarray, capacity: int, row: int) -> int:
     slot = CITY_SLOTS + row % capacity
     return slot if row >= 0 and owners[slot] == row else -1
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _claim(model: Model, capacity: int, row: int) -> int:
     owners, heat, vectors, gradient_sums = model
     slot = CITY_SLOTS + row % capacity
@@ -104,7 +104,7 @@ def _pool(
     return user, slots[:size], weights[:size]
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _logit(vectors: np.ndarray, slot: int, user: np.ndarray) -> Any:
     total = np.float32(0)
     for d in range(DIMENSIONS):
@@ -198,7 +198,7 @@ def _step(model: Model, rivals: np.ndarray, user: np.ndarray, slots: np.ndarray,
             vectors[slot, 0, d] -= step * gradient[d]
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _square(vector: np.ndarray) -> np.float32:
     total = np.float32(0)
     for d in range(DIMENSIONS):

@@ -6,7 +6,7 @@ items share a fingerprint with one.
 
 import numpy as np
 
-from fyke_core.kernels import kernel, mix
+from fyke_core.kernels import kernel, leaf_kernel, mix
 
 CONSUMED, DISLIKED = 0, 1
 SECOND_MASK = 0xFFFFFFFF
@@ -17,7 +17,7 @@ def entry(key: int, reason: int, second: int) -> int:
     return (np.int64(mix(key) >> np.uint64(34)) << 33) | (reason << 32) | second  # type: ignore[return-value]
 
 
-@kernel
+@leaf_kernel
 def contains(barred: np.ndarray, key: int, reason: int) -> bool:
     wanted = entry(key, reason, 0)
     low, high = 0, len(barred)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fyke_core.kernels import kernel, mix
+from fyke_core.kernels import kernel, leaf_kernel, mix
 from fyke_core.state.layout import copy_into, whole_seconds, widened
 
 SMALL_BLOCKS, SMALL_CAPACITY = 8, 64
@@ -32,17 +32,17 @@ def _bit_words(capacity: int) -> int:
     return (capacity * (SMALL_BITS if capacity <= SMALL_CAPACITY else LARGE_BITS) + 63) // 64
 
 
-@kernel
+@leaf_kernel
 def block_end(blocks: np.ndarray, start: int) -> int:
     return start + 2 + _bit_words(blocks[start + 1] & 0xFFFFFFFF)
 
 
-@kernel
+@leaf_kernel
 def _newest(blocks: np.ndarray, start: int) -> int:
     return (blocks[start] >> 32) & 0xFFFFFFFF
 
 
-@kernel
+@leaf_kernel
 def is_whole(blocks: np.ndarray) -> bool:
     start = 0
     while start + 2 < len(blocks) and blocks[start + 1] & 0xFFFFFFFF > 0:
@@ -61,7 +61,7 @@ def _place(hashed: Any, words: int) -> np.uint64:
     return (np.uint64(hashed) * np.uint64(64 * words)) >> np.uint64(32)
 
 
-@kernel
+@leaf_kernel
 def _probe(blocks: np.ndarray, start: int, end: int, key: int, insert: bool) -> bool:
     """Whether all the key's bits are set, after setting them if `insert`."""
     state, found = mix(key), 1
@@ -76,7 +76,7 @@ def _probe(blocks: np.ndarray, start: int, end: int, key: int, insert: bool) -> 
     return found == 1
 
 
-@kernel
+@leaf_kernel
 def contains(blocks: np.ndarray, key: int, since: int) -> bool:
     """Whether the item may have been exposed at or after the second `since`."""
     start = 0
@@ -121,13 +121,13 @@ def mark_contained(blocks: np.ndarray, keys: np.ndarray, since: int, marks: np.n
         marks[i] |= found != 0
 
 
-@kernel
+@leaf_kernel
 def _has(bits: np.ndarray, hashed: Any) -> int:
     place = _place(hashed, len(bits))
     return (bits[place >> np.uint64(6)] >> np.int64(place & np.uint64(63))) & 1
 
 
-@kernel
+@leaf_kernel
 def _sift(bits: np.ndarray, hashes: np.ndarray, suspects: np.ndarray, marks: np.ndarray) -> None:
     """Each pair of hashes rules out four fifths of the keys that are left."""
     count = 0
@@ -179,7 +179,7 @@ def add(
     return blocks
 
 
-@kernel
+@leaf_kernel
 def _open_block(blocks: np.ndarray, second: int, span: int) -> int:
     """The start of a block with room for an exposure at this time, or else the filter's end."""
     start = 0

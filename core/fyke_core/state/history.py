@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import kernel, mix, tie_break
+from fyke_core.kernels import kernel, leaf_kernel, mix, tie_break
 from fyke_core.scratch import slot_of, table_for
 from fyke_core.state import barred as barred_set
 from fyke_core.state.layout import whole_seconds
@@ -29,7 +29,7 @@ def interleave(user_key: int, held: Entries, incoming: Entries, rows: np.ndarray
     return (keys, times, marks), origins
 
 
-@kernel
+@leaf_kernel
 def _precedes(user_key: int, left: Entries, i: int, right: Entries, j: int) -> bool:
     if left[1][i] != right[1][j]:
         return left[1][i] < right[1][j]

@@ -12,7 +12,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 
 FORMAT = 1
 
@@ -30,7 +30,7 @@ Sections = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.
 """History keys, times and marks; barred; exposures; cache; embedding; profile."""
 
 
-@kernel
+@leaf_kernel
 def is_whole(words: np.ndarray) -> bool:
     """Whether the header is ours and its sizes add up. Kernels don't check bounds, so this comes first."""
     if len(words) < HEADER_WORDS:
@@ -42,7 +42,7 @@ def is_whole(words: np.ndarray) -> bool:
     return fields[FORMAT_FIELD] == FORMAT and fields[CACHE_WORDS] % 3 == 0 and _bounds(words)[-1] == len(words)
 
 
-@kernel
+@leaf_kernel
 def _bounds(words: np.ndarray) -> tuple[int, int, int, int, int, int, int, int]:
     fields = words[:HEADER_WORDS].view(np.int32)
     entries = fields[HISTORY_ENTRIES]
@@ -75,26 +75,37 @@ def sections(words: np.ndarray) -> Sections:
 @kernel
 def assemble(header: np.ndarray, parts: Sections) -> np.ndarray:
     """A record with these sections, and the rest of its header as given."""
-    keys, times, marks, barred, bloom, cache, embedding, profile = parts
     header = header[:HEADER_WORDS].copy()
-    fields = header.view(np.int32)
-    fields[HISTORY_ENTRIES], fields[BARRED_WORDS], fields[BLOOM_WORDS] = len(keys), len(barred), len(bloom)
-    fields[CACHE_WORDS], fields[EMBEDDING_WORDS], fields[PROFILE_BYTES] = len(cache), len(embedding), len(profile)
-    words = np.zeros(_bounds(header)[-1], np.int64)
-    copy_into(words, header)
-    into = sections(words)
-    copy_into(into[0], keys)
-    copy_into(into[1], times)
-    copy_into(into[2], marks)
-    copy_into(into[3], barred)
-    copy_into(into[4], bloom)
-    copy_into(into[5], cache)
-    copy_into(into[6], embedding)
-    copy_into(into[7], profile)
+    words = np.zeros(_measure(header, parts), np.int64)
+    _lay_out(words, header, parts)
     return words
 
 
-@kernel
+@leaf_kernel
+def _measure(header: np.ndarray, parts: Sections) -> int:
+    """Write the sections' sizes in the header, and return the record's."""
+    keys, _, _, barred, bloom, cache, embedding, profile = parts
+    fields = header.view(np.int32)
+    fields[HISTORY_ENTRIES], fields[BARRED_WORDS], fields[BLOOM_WORDS] = len(keys), len(barred), len(bloom)
+    fields[CACHE_WORDS], fields[EMBEDDING_WORDS], fields[PROFILE_BYTES] = len(cache), len(embedding), len(profile)
+    return _bounds(header)[-1]
+
+
+@leaf_kernel
+def _lay_out(words: np.ndarray, header: np.ndarray, parts: Sections) -> None:
+    times, marks, barred, bloom, cache, embedding, profile, _ = _bounds(header)
+    copy_into(words, header)
+    copy_into(words[HEADER_WORDS:], parts[0])
+    copy_into(words[times:], parts[1])
+    copy_into(words[marks:].view(np.int32), parts[2])
+    copy_into(words[barred:], parts[3])
+    copy_into(words[bloom:], parts[4])
+    copy_into(words[cache:], parts[5])
+    copy_into(words[embedding:], parts[6])
+    copy_into(words[profile:].view(np.uint8), parts[7])
+
+
+@leaf_kernel
 def copy_into(target: np.ndarray, values: np.ndarray) -> None:
     """As `target[:len(values)] = values`, which Numba both compiles and runs far more slowly."""
     for i in range(len(values)):

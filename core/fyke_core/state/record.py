@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from fyke_core.errors import Damaged
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.state import barred as barred_set
 from fyke_core.state import bloom, layout
 from fyke_core.state.layout import whole_seconds
@@ -20,7 +20,7 @@ def _is_whole(words: np.ndarray) -> bool:
     return layout.is_whole(words) and bloom.is_whole(layout.sections(words)[4])
 
 
-@kernel
+@leaf_kernel
 def _all_whole(words: np.ndarray, offsets: np.ndarray) -> bool:
     whole = True
     for user in range(len(offsets) - 1):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fyke_core.kernels import kernel
+from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.state import barred as barred_set
 from fyke_core.state import bloom, cache, history, layout
 from fyke_core.state.layout import copy_into, whole_seconds, widened
@@ -112,59 +112,80 @@ def _advance_user(
     signal_count: int,
 ) -> tuple[np.ndarray, int]:
     keys, times, marks, barred, exposures, cached, embedding, profile = layout.sections(old)
-    signals, votes, contexts = emitted
     header, incoming = old[: layout.HEADER_WORDS].copy(), (rows.keys, rows.times, rows.marks)
-    for row in _rows_of(rows, begin, end, kept, CITY, CITY):
-        if (rows.times[row], rows.keys[row]) > (header[layout.CITY_TIME], header[layout.CITY]) or not header[
-            layout.CITY
-        ]:
-            header[layout.CITY_TIME], header[layout.CITY] = rows.times[row], rows.keys[row]
-
-    acted = _rows_of(rows, begin, end, kept, ACTION, MOVED_ACTION)
-    if len(acted):
-        entries, origins = history.interleave(user_key, (keys, times, marks), incoming, acted)
+    found = np.empty(end - begin, np.int64)
+    _move_city(header, rows, found[: _find(found, rows, begin, kept, CITY, CITY)])
+    count = _find(found, rows, begin, kept, ACTION, MOVED_ACTION)
+    if count > 0:
+        entries, origins = history.interleave(user_key, (keys, times, marks), incoming, found[:count])
         (keys, times, marks), fallen, fresh = history.settle(entries, origins, barred, rules.consumes, rules.last_n)
         barred = barred_set.union(barred, fallen)
-        vote = FULL_VOTE_ITEMS / max(len(barred), FULL_VOTE_ITEMS)
-        for i in range(len(fresh)):
-            if fresh[i] and rows.kinds[origins[i]] == ACTION:
-                new[origins[i]] = True
-                signals[signal_count, SIGNAL_CITY] = header[layout.CITY]
-                votes[signal_count, 0] = vote * rules.weights[entries[2][i] >> 16]
-                free = signals[signal_count, SIGNAL_BEGIN] = (
-                    signals[signal_count - 1, SIGNAL_END] if signal_count else 0
-                )
-                _describe(entries, i, signals[signal_count], votes[signal_count], contexts[free : free + rules.context])
-                signal_count += 1
-                if rules.embedding_stamp and header[layout.EMBEDDING_STAMP] != rules.embedding_stamp:
-                    header[layout.EMBEDDING_STAMP] = rules.embedding_stamp
-                    embedding = np.zeros(rules.embedding_words, np.int64)
-
-    disliked = _rows_of(rows, begin, end, kept, DISLIKE, DISLIKE)
-    for i in range(len(disliked)):
-        row = disliked[i]
-        disliked[i] = barred_set.entry(rows.keys[row], barred_set.DISLIKED, whole_seconds(rows.times[row]))
-    barred = barred_set.union(barred, disliked)
-
-    exposed = _rows_of(rows, begin, end, kept, EXPOSURE, EXPOSURE)
-    exposures = bloom.add(exposures, rows.keys, rows.times, exposed, rules.exposures_since, rules.exposure_window, new)
-    ranked = _rows_of(rows, begin, end, kept, RANKED, RANKED)
-    if len(ranked) or (len(cached) and cached[-2] < rules.cache_since):
-        cached = cache.add(cached, incoming, ranked, counter, rules.cache_capacity, rules.cache_since)
+        vote, earlier = FULL_VOTE_ITEMS / max(len(barred), FULL_VOTE_ITEMS), signal_count
+        signal_count = _emit(
+            emitted, signal_count, entries, origins, fresh, rows.kinds, new, header[layout.CITY], vote, rules
+        )
+        if signal_count > earlier and 0 != rules.embedding_stamp != header[layout.EMBEDDING_STAMP]:
+            header[layout.EMBEDDING_STAMP] = rules.embedding_stamp
+            embedding = np.zeros(rules.embedding_words, np.int64)
+    count = _find(found, rows, begin, kept, DISLIKE, DISLIKE)
+    if count > 0:
+        for i, row in enumerate(found[:count]):
+            found[i] = barred_set.entry(rows.keys[row], barred_set.DISLIKED, whole_seconds(rows.times[row]))
+        barred = barred_set.union(barred, found[:count])
+    count = _find(found, rows, begin, kept, EXPOSURE, EXPOSURE)
+    if count > 0 or len(exposures):
+        since, window = rules.exposures_since, rules.exposure_window
+        exposures = bloom.add(exposures, rows.keys, rows.times, found[:count], since, window, new)
+    count = _find(found, rows, begin, kept, RANKED, RANKED)
+    if count > 0 or (len(cached) and cached[-2] < rules.cache_since):
+        cached = cache.add(cached, incoming, found[:count], counter, rules.cache_capacity, rules.cache_since)
     return layout.assemble(header, (keys, times, marks, barred, exposures, cached, embedding, profile)), signal_count
 
 
-@kernel
-def _rows_of(rows: Activity, begin: int, end: int, kept: np.ndarray, first_kind: int, last_kind: int) -> np.ndarray:
-    found, size = np.empty(end - begin, np.int64), 0
-    for row in range(begin, end):
-        if kept[row] and first_kind <= rows.kinds[row] <= last_kind:
-            found[size] = row
-            size += 1
-    return found[:size]
+@leaf_kernel
+def _find(found: np.ndarray, rows: Activity, begin: int, kept: np.ndarray, first_kind: int, last_kind: int) -> int:
+    """List those of a user's `len(found)` rows that are of these kinds. Returns how many they are."""
+    size = 0
+    for row in range(begin, begin + len(found)):
+        found[size] = row
+        size += kept[row] & (first_kind <= rows.kinds[row]) & (rows.kinds[row] <= last_kind)
+    return size
 
 
-@kernel
+@leaf_kernel
+def _move_city(header: np.ndarray, rows: Activity, placed: np.ndarray) -> None:
+    for row in placed:
+        city = rows.times[row], rows.keys[row]
+        if not header[layout.CITY] or city > (header[layout.CITY_TIME], header[layout.CITY]):
+            header[layout.CITY_TIME], header[layout.CITY] = city
+
+
+@leaf_kernel
+def _emit(
+    emitted: tuple[np.ndarray, np.ndarray, np.ndarray],
+    count: int,
+    entries: history.Entries,
+    origins: np.ndarray,
+    fresh: np.ndarray,
+    kinds: np.ndarray,
+    new: np.ndarray,
+    city: int,
+    vote: float,
+    rules: Rules,
+) -> int:
+    """Add a signal for each new action to the `count` that there are, and return their number."""
+    signals, votes, contexts = emitted
+    for i in range(len(fresh)):
+        if fresh[i] and kinds[origins[i]] == ACTION:
+            new[origins[i]] = True
+            signals[count, SIGNAL_CITY], votes[count, 0] = city, vote * rules.weights[entries[2][i] >> 16]
+            free = signals[count, SIGNAL_BEGIN] = signals[count - 1, SIGNAL_END] if count else 0
+            _describe(entries, i, signals[count], votes[count], contexts[free : free + rules.context])
+            count += 1
+    return count
+
+
+@leaf_kernel
 def _describe(
     entries: history.Entries, position: int, signal: np.ndarray, vote: np.ndarray, context: np.ndarray
 ) -> None:
@@ -186,7 +207,7 @@ def _describe(
     signal[SIGNAL_END] = signal[SIGNAL_BEGIN] + found
 
 
-@kernel
+@leaf_kernel
 def _equal(left: np.ndarray, right: np.ndarray) -> bool:
     if len(left) != len(right):
         return False

@@ -46,6 +46,7 @@ class _Database:
     def __init__(self, path: Path | None, tables: str, synchronous: str) -> None:
         self._path, self._synchronous = path, synchronous
         self._connections: dict[int, sqlite3.Connection] = {}
+        self._rollbacks = 0
         found = self.run("PRAGMA user_version")[0][0]
         if found > FORMAT:
             raise Damaged(f"{path} has format {found}; this release reads format {FORMAT}")
@@ -91,8 +92,15 @@ class _Database:
         try:
             yield
             self.run("COMMIT")
-        finally:
+        except BaseException:
+            self._rollbacks += 1
             connection.rollback()
+            raise
+
+    def state(self) -> object:
+        """Compares equal, within one thread, for as long as nobody changes anything."""
+        others = self.run("PRAGMA data_version")
+        return others, self._connection(), self._connection().total_changes, self._rollbacks
 
     @contextmanager
     def unscrubbed(self) -> Iterator[None]:
@@ -115,6 +123,7 @@ class SqliteStore(Store):
         self._state = _Database(folder and folder / "state.sqlite", _STATE_TABLES, "FULL")
         # Apart, so that a recall never waits for an import's lock, or for the disk.
         self._counters = _Database(folder and folder / "counters.sqlite", _COUNTER_TABLES, "NORMAL")
+        self._last_read: tuple[object, Sequence[bytes], list[bytes | None]] = None, (), []
 
     def _column(self, column: str, users: Sequence[bytes]) -> list[Any]:
         found: dict[bytes, Any] = {}
@@ -124,12 +133,24 @@ class SqliteStore(Store):
             found.update(self._state.run(f"SELECT user, {column} FROM records WHERE user IN ({marks})", some))
         return list(map(found.get, users))
 
+    def _versions(self, users: Sequence[bytes]) -> list[bytes | None]:
+        """Bytes that start with each record's version. A writer has mostly just read them."""
+        state, read, records = self._last_read
+        if state and state == self._state.state():
+            with suppress(KeyError):
+                return list(map(dict(zip(read, records, strict=True)).__getitem__, users))
+        return self._column("substr(record, 1, 8)", users)
+
     def _head(self) -> Position:
         rows = self._state.run("SELECT position FROM feed ORDER BY number DESC LIMIT 1")
         return rows[0][0] if rows else START
 
     def read(self, users: Sequence[bytes], counting: Sequence[bytes] = ()) -> Reading:
-        return Reading(self._column("record", users), list(map(self._count, counting)), self._head())
+        state = self._state.state() if len(users) > 1 else None  # taken first, so that it errs towards a change
+        records = self._column("record", users)
+        if state:
+            self._last_read = state, tuple(users), records.copy()
+        return Reading(records, list(map(self._count, counting)), self._head())
 
     def _count(self, user: bytes) -> int:
         held = self._counters.run("SELECT count + 1 FROM counters WHERE user = ?", (user,))
@@ -147,7 +168,7 @@ class SqliteStore(Store):
 
     def commit(self, users: Sequence[bytes], records: Sequence[bytes], change: bytes | None) -> bool:
         with self._state.transaction():
-            if not all(map(follows, self._column("substr(record, 1, 8)", users), records)):
+            if not all(map(follows, self._versions(users), records)):
                 return False
             upsert = "INSERT INTO records VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record"
             self._state.run(upsert, zip(users, records, strict=True), many=True)
@@ -166,7 +187,7 @@ class SqliteStore(Store):
     def expire(self, users: Sequence[bytes], remains: Sequence[bytes]) -> int:
         # The counters' transaction ends first, so that a writer who finds a record gone finds its counter gone too.
         with self._state.transaction(), self._counters.transaction():
-            found = zip(self._column("substr(record, 1, 8)", users), users, remains, strict=True)
+            found = zip(self._versions(users), users, remains, strict=True)
             idle = [(user, rest) for held, user, rest in found if follows(held, rest)]
             self._counters.run("DELETE FROM counters WHERE user = ?", [(user,) for user, _ in idle], many=True)
             self._state.run("DELETE FROM records WHERE user = ?", [(user,) for user, _ in idle], many=True)

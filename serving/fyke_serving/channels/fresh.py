@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import best_of, kernel
+from fyke_core.kernels import best_of, kernel, leaf_kernel
 from fyke_core.live import catalogue
 from fyke_core.live.replica import Live
 from fyke_serving.channels.base import NOTHING, Channel, Scored, Source
@@ -51,7 +51,7 @@ def _owed(facts: np.ndarray, counts: np.ndarray, pool: np.ndarray, since: int, a
     return rows, scores
 
 
-@kernel
+@leaf_kernel
 def _reach(facts: np.ndarray, counts: np.ndarray, row: int) -> float:
     """Actions stand in where exposures aren't logged."""
     return max(facts[row, catalogue.EXPOSURES], counts[row, -1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fyke_core.kernels import best_of, fast_kernel
+from fyke_core.kernels import best_of, fast_kernel, fast_leaf_kernel
 from fyke_core.recency import recency_curve, seed_weights
 from fyke_serving.channels.base import NOTHING, Scored, Source
 from fyke_serving.channels.vectors import VectorChannel
@@ -71,7 +71,7 @@ def pool(vectors: np.ndarray, rows: np.ndarray, weights: np.ndarray, interests: 
     return centres
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _assign(points: np.ndarray, centres: np.ndarray, nearest: np.ndarray, likeness: np.ndarray) -> None:
     for point in range(len(nearest)):
         for centre in range(len(centres)):
@@ -82,7 +82,7 @@ def _assign(points: np.ndarray, centres: np.ndarray, nearest: np.ndarray, likene
                 nearest[point], likeness[point] = centre, cosine
 
 
-@fast_kernel
+@fast_leaf_kernel
 def _normalise(vectors: np.ndarray, row: int) -> None:
     square = np.float32(1e-30)
     for column in range(vectors.shape[1]):
