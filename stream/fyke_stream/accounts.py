@@ -72,7 +72,8 @@ class Accounts:
 
     def _update(self, user: int, profile: Profile) -> None:
         record = self._open(user)
-        profile.split(int(record.header[layout.ERASED_BEFORE]) - 1)
+        if erased_before := int(record.header[layout.ERASED_BEFORE]):
+            profile.split(erased_before - 1)
         record.profile.merge(profile)
 
     def _cut(self, user: int, time: int, account: bytes) -> Record:

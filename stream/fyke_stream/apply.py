@@ -115,7 +115,7 @@ def _change(batch: Batch, outcome: Outcome, now: float) -> feed.Change:
         applied=float(now),
         events=events + len(batch.edits),
         newest=max([newest, *[edit.time for edit in batch.edits]]),
-        ids=[batch.names[name] for name in named.tolist()],
+        ids=list(map(batch.names.__getitem__, named.tolist())),
         touched=touched.tobytes(),
         signals=outcome.signals[order].tobytes(),
         votes=outcome.votes[order].tobytes(),

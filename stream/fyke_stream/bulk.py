@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fyke_core.events import WireEvent
+from fyke_core.garbage import rarely_collected
 from fyke_core.ids import feature_key, keys_of, user_digest
 from fyke_core.live.change import Edit
 from fyke_core.log import Log, to_events
@@ -51,6 +52,7 @@ def restore_tombstones(applier: Applier, log: Log) -> None:
         applier.apply_batch(batch, learn=False)
 
 
+@rarely_collected()
 def apply_rows(applier: Applier, rows: pl.DataFrame, progress: Progress = lambda rows: None, later: int = 0) -> None:
     """Apply log rows in time order. `progress` is told how many more are done; `later` more activity will follow."""
     is_plain = pl.col("type").is_in([*applier.actions.marks, "exposure"])

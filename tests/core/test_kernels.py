@@ -41,7 +41,7 @@ def test_postings_stay_right_and_small_under_endless_edits():
         tokens[row] = random.choice(20, random.integers(0, 5), replace=False).tolist()
         postings.replace([row], [[(token, 1, 0.0) for token in tokens[row]]])
     for token in range(20):
-        assert sorted(postings.rows_with(np.array([token]))) == sorted(row for row in tokens if token in tokens[row])
+        assert sorted(postings.find(np.array([token]))[0]) == sorted(row for row in tokens if token in tokens[row])
     assert postings.size < 2500
 
 

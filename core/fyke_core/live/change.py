@@ -44,7 +44,7 @@ class Change(msgspec.Struct, omit_defaults=True):
     attributed: list[tuple[str, int]] = field(default_factory=list)  # (request ID, item key) of new actions
 
     def encode(self) -> bytes:
-        return sealed(msgspec.msgpack.encode(self), FORMAT)
+        return bytes(sealed(self, FORMAT))
 
     @staticmethod
     def decode(encoded: bytes) -> "Change":

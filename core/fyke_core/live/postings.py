@@ -1,5 +1,6 @@
 """An index of item features both ways, which filters, caps and the content and rule channels share."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.keytable import KeyTable
 
 Found = tuple[np.ndarray, np.ndarray]
+_ENTRY = np.dtype([("key", np.int64), ("name", np.int64), ("number", np.float64)])
 
 
 class Lists(NamedTuple):
@@ -41,18 +43,15 @@ class Postings:
 
     def replace(self, rows: list[int], entries: list[list[tuple[int, int, float]]]) -> None:
         """Give each row these (token key, name key, number) entries."""
-        flat = [entry for item_entries in entries for entry in item_entries]
-        keys, names, numbers = zip(*flat, strict=True) if flat else ((), (), ())
-        tokens = self.table.add(np.array(keys, np.int64))
+        flat = np.fromiter(chain.from_iterable(entries), _ENTRY)
+        tokens = self.table.add(flat["key"].copy())
         self.heads = grown(self.heads, self.table.size, -1)
         self.counts, self.names = grown(self.counts, self.table.size), grown(self.names, self.table.size)
-        self.names[tokens] = names
+        self.names[tokens] = flat["name"]
         for name in ("tokens", "items", "links", "numbers"):
             setattr(self, name, grown(getattr(self, name), self.size + len(flat)))
-        self.tokens[self.size : self.size + len(flat)], self.numbers[self.size : self.size + len(flat)] = (
-            tokens,
-            numbers,
-        )
+        added = slice(self.size, self.size + len(flat))
+        self.tokens[added], self.numbers[added] = tokens, flat["number"]
         lengths = np.array(list(map(len, entries)), np.int64)
         self.replaced += _replace(self.lists(), self.size, np.array(rows, np.int64), lengths)
         self.size += len(flat)

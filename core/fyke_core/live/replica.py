@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fyke_core.errors import Damaged, Unavailable
+from fyke_core.garbage import rarely_collected
 from fyke_core.kernels import kernel, leaf_kernel
 from fyke_core.keytable import find_row
 from fyke_core.live import catalogue, saving
@@ -86,7 +87,7 @@ class Live:
         if not change.backfill:
             self.tastes.learn(slots, signals, votes, contexts)
 
-    def encode(self) -> bytes:
+    def encode(self) -> memoryview:
         return sealed(saving.dump(self), SNAPSHOT_FORMAT)
 
     @classmethod
@@ -167,7 +168,9 @@ class Replica:
             for _ in range(3):  # the feed can be trimmed between reading the snapshot and following it
                 snapshot = self._store.snapshot()
                 live = Live.decode(snapshot.body, self._settings) if snapshot else Live(self._settings)
-                if self._follow(live, self._store.read(()).head):
+                with rarely_collected():
+                    is_current = self._follow(live, self._store.read(()).head)
+                if is_current:
                     self.live = live
                     return live
             raise Damaged("the change feed has a gap after its snapshot; `fyke rebuild` restores it")

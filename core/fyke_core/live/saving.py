@@ -10,20 +10,17 @@ _ATTRIBUTES = msgspec.msgpack.Decoder(dict[str, msgspec.Raw])
 _ARRAY = msgspec.msgpack.Decoder(tuple[list[int], memoryview])
 
 
-def dump(holder: Any) -> bytes:
-    return msgspec.msgpack.encode(_plain(holder))
-
-
-def _plain(value: Any) -> Any:
+def dump(value: Any) -> Any:
+    """Plain data, which shares the arrays' memory."""
     if isinstance(value, np.ndarray):
         return [value.shape, value.reshape(-1).view(np.uint8).data]
     if hasattr(value, "__dict__"):
-        return {name: _plain(inner) for name, inner in vars(value).items() if not name.startswith("_")}
+        return {name: dump(inner) for name, inner in vars(value).items() if not name.startswith("_")}
     return value
 
 
 def restore(holder: Any, saved: memoryview | msgspec.Raw) -> None:
-    """Fill a new object from its `dump`."""
+    """Fill a new object from its encoded `dump`."""
     for name, encoded in _ATTRIBUTES.decode(saved).items():
         blank = getattr(holder, name)
         if isinstance(blank, np.ndarray):

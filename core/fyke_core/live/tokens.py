@@ -22,7 +22,7 @@ def cell_key(cell: tuple[int, int]) -> int:
 def entries_of(fields: Fields, precision: int) -> list[tuple[int, int, float]]:
     """Each (token key, name key, number). Only tokens with a name count as an item's content."""
     entries = [
-        (feature_key(name, value), key_of(name), 0.0) if isinstance(value, str) else (number_key(name), 0, value)
+        _text_entry(name, value) if isinstance(value, str) else (number_key(name), 0, value)
         for name, value in feature_values(fields)
     ]
     for name, value in fields.get("features", {}).items():
@@ -38,6 +38,11 @@ def entries_of(fields: Fields, precision: int) -> list[tuple[int, int, float]]:
             (feature_key(f"\0band{band}", str(bits)), name, 0.0) for band, bits in enumerate(np.packbits(sides))
         ]
     return entries
+
+
+@lru_cache(maxsize=1 << 14)
+def _text_entry(name: str, text: str) -> tuple[int, int, float]:
+    return feature_key(name, text), key_of(name), 0.0
 
 
 @lru_cache(maxsize=4)

@@ -189,7 +189,7 @@ class RedisStore(Store):
         self.call("RPUSH", draft, snapshot.position, len(snapshot.body))
         self.call("EXPIRE", draft, 3600)
         for start in range(0, len(snapshot.body), SNAPSHOT_PIECE_BYTES):
-            self.call("RPUSHX", draft, snapshot.body[start : start + SNAPSHOT_PIECE_BYTES])
+            self.call("RPUSHX", draft, bytes(snapshot.body[start : start + SNAPSHOT_PIECE_BYTES]))
         self.call("EVAL", _SAVE_SNAPSHOT, 5, draft, self._snapshot, self._feed, self._backlog, self._head)
 
     def backlog(self) -> tuple[int, int]:

@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,10 +43,12 @@ def each(read: Callable[[Any], Any]) -> Callable[[pl.Series], pl.Series]:
     """A column reader from a cell reader that raises ValueError or TypeError."""
 
     def attempt(cell: Any) -> Any:
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError):
-            return None if cell is None else read(cell)
+        try:
+            return read(cell)
+        except (ValueError, TypeError, SyntaxError, RecursionError):
+            return None
 
-    return lambda cells: pl.Series(list(map(attempt, cells.to_list())), dtype=pl.Object)
+    return lambda cells: pl.Series([None if v is None else attempt(v) for v in cells.to_list()], dtype=pl.Object)
 
 
 def id_reader(sample: pl.Series, is_text: bool, form: str | None) -> Reader:
@@ -115,7 +116,7 @@ def list_reader(sample: pl.Series, marks: str, convert: Callable[[Any], Any] | N
 
 
 def _word(value: Any) -> str:
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         raise TypeError
     return str(value)
 

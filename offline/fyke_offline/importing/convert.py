@@ -20,6 +20,7 @@ from fyke_offline.importing.table import Table
 
 UNDATED = SECOND
 """The time of an action that has none: before all others, and the same however often its file is changed or read."""
+_RETRIED_PARTS = 64
 
 
 class Converter:
@@ -130,18 +131,27 @@ class Converter:
         values |= {name: values[name] / SECOND for name in ("published", "expires") if name in values}
         features = {name: table.feature(name) for name in self._columns.features}
         positions = (chosen & table.good()).arg_true()
-        described = zip(_records(values, positions), _records(features, positions), strict=True)
-        for row, time, (fields, extra) in zip(positions, rows["ts"].gather(positions), described, strict=True):
+        records = _records(values, positions)
+        for fields, extra in zip(records, _records(features, positions), strict=True):
             if extra:
                 fields["features"] = {**fields.get("features", {}), **extra}
-            try:
-                [event] = events.parse(fields, self._actions)
-            except BadInput as error:
-                table.reject_row(row, str(error).removeprefix("event 0: "))
-            else:
+        for event, time in zip(self._parsed(records, positions.to_list()), rows["ts"].gather(positions), strict=True):
+            if event:
                 event.ts = time
                 checked.append(event)
         return to_frame(checked)
+
+    def _parsed(self, records: list[dict[str, Any]], positions: list[int]) -> list[events.Event | None]:
+        """None for a row that is rejected. Rows go together while they are good, which is several times faster."""
+        try:
+            return events.parse(records, self._actions)
+        except BadInput as error:
+            if len(records) == 1:
+                self._table.reject_row(positions[0], str(error).removeprefix("event 0: "))
+                return [None]
+        step = max(len(records) // _RETRIED_PARTS, 1)
+        parts = (slice(start, start + step) for start in range(0, len(records), step))
+        return [event for part in parts for event in self._parsed(records[part], positions[part])]
 
 
 def _records(columns: dict[str, pl.Series], rows: pl.Series) -> list[dict[str, Any]]:

@@ -13,6 +13,7 @@ from xxhash import xxh3_64_hexdigest
 
 from fyke_core.errors import BadInput
 from fyke_core.events import REQUIRED
+from fyke_core.garbage import rarely_collected
 from fyke_core.log import SCHEMA
 from fyke_core.log.spool import Spool
 from fyke_core.settings import Settings
@@ -30,6 +31,7 @@ logger = logging.getLogger("fyke.import")
 Load = Callable[[pl.DataFrame, Callable[[int], None], int], None]
 
 
+@rarely_collected()
 def import_files(
     paths: Paths, settings: Settings, options: ImportOptions, load: Load, progress: Progress, now: float
 ) -> list[FileReport]:
@@ -54,6 +56,7 @@ def import_files(
     return reports
 
 
+@rarely_collected()
 def read_log_rows(
     paths: Paths, settings: Settings, kind: str | None = None, mapping: Mapping[str, str | int] | None = None
 ) -> pl.DataFrame:
