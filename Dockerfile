@@ -1,4 +1,4 @@
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 RUN apt-get update && apt-get install --yes --no-install-recommends g++
 # Or hnswlib is compiled for this machine's processor, and crashes on older ones.
 ENV HNSWLIB_NO_NATIVE=1 PIP_NO_CACHE_DIR=1
@@ -7,7 +7,7 @@ WORKDIR /source
 COPY . .
 RUN /opt/fyke/bin/pip install --constraint constraints.txt '.[s3]'
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 COPY --from=build /opt/fyke /opt/fyke
 RUN useradd --create-home fyke && install --directory --owner fyke /data
 USER fyke

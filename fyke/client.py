@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import httpx
 import msgspec
@@ -17,7 +17,6 @@ from fyke_core.errors import BadInput, FykeError, Unavailable
 from fyke_core.events import plain
 from fyke_core.options.serve import Key
 
-Answer = TypeVar("Answer")
 Events = Mapping[str, Any] | Iterable[Mapping[str, Any]]
 
 FIRST_PAUSE_SECONDS = 0.1
@@ -25,14 +24,16 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 @dataclass(frozen=True)
-class _Call(Generic[Answer]):
+class _Call[Answer]:
     path: str
     body: bytes
     answer: type[Answer]
     repeatable: bool  # whether doing it twice is as good as once
 
 
-def _call(path: str, value: Any, answer: type[Answer], requests: Iterable[Mapping[str, Any]] = ()) -> _Call[Answer]:
+def _call[Answer](
+    path: str, value: Any, answer: type[Answer], requests: Iterable[Mapping[str, Any]] = ()
+) -> _Call[Answer]:
     try:
         body = msgspec.msgpack.encode(msgspec.to_builtins(value, enc_hook=plain))
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -91,7 +92,7 @@ class _Protocol:
             return FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.5, 1.5)
         return None
 
-    def answer(self, call: _Call[Answer], outcome: httpx.Response | httpx.HTTPError) -> Answer:
+    def answer[Answer](self, call: _Call[Answer], outcome: httpx.Response | httpx.HTTPError) -> Answer:
         if isinstance(outcome, httpx.HTTPError):
             raise Unavailable(f"no answer from Fyke at {self._address}: {str(outcome) or type(outcome).__name__}")
         try:
@@ -142,7 +143,7 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send(self, call: _Call[Answer], attempt: int = 0) -> Answer:
+    def _send[Answer](self, call: _Call[Answer], attempt: int = 0) -> Answer:
         outcome: httpx.Response | httpx.HTTPError
         try:
             outcome = self._http.post(call.path, content=call.body)
@@ -184,7 +185,7 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _send(self, call: _Call[Answer], attempt: int = 0) -> Answer:
+    async def _send[Answer](self, call: _Call[Answer], attempt: int = 0) -> Answer:
         outcome: httpx.Response | httpx.HTTPError
         try:
             outcome = await self._http.post(call.path, content=call.body)

@@ -79,7 +79,7 @@ class Engine:
 
     def train(
         self, channels: str | Sequence[str] | None = None, *, progress: bool = False, force: bool = False
-    ) -> "Trained":
+    ) -> Trained:
         """Build and publish a bundle from the log. `channels` are names, or "all"; `force` skips the quality check."""
         from fyke.training import train
 
@@ -90,14 +90,14 @@ class Engine:
         self.models.expect_change()
         return trained
 
-    def import_files(self, paths: "Paths", *, progress: bool = False, **options: Any) -> "list[FileReport]":
+    def import_files(self, paths: Paths, *, progress: bool = False, **options: Any) -> list[FileReport]:
         """Load files as `fyke import` does, and say how each was read. The options are those of `ImportOptions`."""
         from fyke_offline.importing import ImportOptions, import_files
         from fyke_offline.progress import Progress
 
         return import_files(paths, self.settings, ImportOptions(**options), self.load, Progress(progress), self.clock())
 
-    def load(self, rows: "pl.DataFrame", progress: Callable[[int], None] = lambda rows: None, later: int = 0) -> None:
+    def load(self, rows: pl.DataFrame, progress: Callable[[int], None] = lambda rows: None, later: int = 0) -> None:
         """Add checked rows in the log's schema to the log and the state, at bulk speed and without Kafka.
 
         When loading in pieces, oldest first, `later` says how many more actions will follow: old ones take less work.

@@ -88,7 +88,7 @@ class Intake:
             arrival = self._last_arrival if 0 <= self._last_arrival - now < SECOND else now
             self._last_arrival = schema.stamp(events, arrival)
 
-    def _kafka(self) -> "Producer":
+    def _kafka(self) -> Producer:
         with self._lock:
             if self._producer is None:
                 if not self._settings.kafka:

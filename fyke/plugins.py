@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["Channel", "register_channel"]
 
 
-def register_channel(name: str, channel: type[Channel], builder: "Builder | None" = None) -> None:
+def register_channel(name: str, channel: type[Channel], builder: Builder | None = None) -> None:
     """Make a channel known to engines made from now on. With a `builder`, it is a trained channel."""
     if not name.isidentifier() or name in ("all", "blend"):
         raise BadInput(f"`{name}` can't name a channel: use letters, digits and underscores")

@@ -130,7 +130,7 @@ def _server(settings: Settings, url: str | None) -> Iterator[Finding]:
     try:
         response = httpx.get(f"{address}/console/overview", headers=headers, timeout=PATIENCE_SECONDS)
         answer = msgspec.json.decode(response.content, type=_Overview if response.is_success else Problem)
-    except (httpx.HTTPError, ValueError, RecursionError):
+    except httpx.HTTPError, ValueError, RecursionError:
         answer = None
     if answer is None or response.status_code == httpx.codes.NOT_FOUND:
         found = f"Fyke doesn't answer at {redacted(address)}"

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import redis
 
-KAFKA_VERSION = "4.1.1"
+KAFKA_VERSION = "4.4.0"
 CACHE = Path(__file__).resolve().parents[1] / ".services"
 SMALL_JVM = ("-Xmx384m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Djava.net.preferIPv4Stack=true")
 

@@ -1,7 +1,7 @@
 """Requests and responses, the same in Python, HTTP and gRPC."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta
@@ -104,10 +104,7 @@ class Problem(msgspec.Struct):
     error: str
 
 
-Request = TypeVar("Request", bound=msgspec.Struct)
-
-
-def request_from(kind: type[Request], options: Mapping[str, Any]) -> Request:
+def request_from[Request: msgspec.Struct](kind: type[Request], options: Mapping[str, Any]) -> Request:
     """Check a Python caller's options by the rules of the wire format. Raises BadInput."""
     try:
         return msgspec.msgpack.decode(msgspec.msgpack.encode(options, enc_hook=plain), type=kind)

@@ -53,7 +53,7 @@ class Part:
         return np.asarray(np.load(self.folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
 
     @cached_property
-    def table(self) -> "KeyTable":
+    def table(self) -> KeyTable:
         """From item keys to this part's rows."""
         from fyke_core.keytable import KeyTable  # loads Numba, which listing bundles doesn't need
 

@@ -207,7 +207,7 @@ def _spell(event: Event, names: tuple[str, ...]) -> None:
 def _time(time: Time, name: str) -> int:
     try:
         return nanoseconds(time)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError(f"field `{name}`: {time!r} is not epoch seconds, epoch milliseconds or ISO 8601") from None
 
 

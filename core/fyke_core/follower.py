@@ -5,20 +5,18 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
-from typing import Generic, TypeVar
 
 from fyke_core.bundle import Bundle
 from fyke_core.errors import Unavailable
 from fyke_core.shelf import POINTER, Shelf
 
 logger = logging.getLogger("fyke.models")
-Loaded = TypeVar("Loaded")
 
 FIRST_PAUSE, LONGEST_PAUSE = 1, 300  # seconds before a refused bundle is tried again
 LOOK_SECONDS = 1  # between the looks at an object store that requests prompt
 
 
-class Follower(Generic[Loaded]):
+class Follower[Loaded]:
     """While a bundle won't load, or the store is down, the old one stays."""
 
     def __init__(self, shelf: Shelf, load: Callable[[Bundle | None], Loaded]) -> None:

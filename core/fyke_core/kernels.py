@@ -1,17 +1,15 @@
 """Small Numba routines that many parts use."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from fyke_core.kernel_cache import KernelCache
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def kernel(function: Function, fastmath: bool = False, is_leaf: bool = False) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function, fastmath: bool = False, is_leaf: bool = False) -> Function:
     """Compile with Numba, cached on disk and free of the GIL."""
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath, "_nrt": not is_leaf}
     compiled: Any = numba.njit(**options)(function)
@@ -19,12 +17,12 @@ def kernel(function: Function, fastmath: bool = False, is_leaf: bool = False) ->
     return cast(Function, compiled)
 
 
-def fast_kernel(function: Function) -> Function:
+def fast_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """As `kernel`, with float sums reordered for SIMD. NaN and infinity must not occur."""
     return kernel(function, fastmath=True)
 
 
-def leaf_kernel(function: Function) -> Function:
+def leaf_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """As `kernel`, without counting references to arrays, which takes atomic instructions at each call and slice.
 
     It must not make or return an array, nor call a kernel that returns one.
@@ -32,7 +30,7 @@ def leaf_kernel(function: Function) -> Function:
     return kernel(function, is_leaf=True)
 
 
-def fast_leaf_kernel(function: Function) -> Function:
+def fast_leaf_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     return kernel(function, fastmath=True, is_leaf=True)
 
 

@@ -19,13 +19,13 @@ Redis = Annotated[str | None, Option(metavar="URL", help="Redis, to leave embedd
 Config = Annotated[str | None, Option(metavar="FILE", help="Settings file [default: fyke.toml, if there is one]")]
 
 
-def settings_of(config: str | None, data: str | None, kafka: str | None, redis: str | None, **more: Any) -> "Settings":
+def settings_of(config: str | None, data: str | None, kafka: str | None, redis: str | None, **more: Any) -> Settings:
     from fyke_core.settings import load_settings
 
     return load_settings(config, data=data, kafka=kafka, redis=redis, **more)
 
 
-def existing_engine_of(config: str | None, data: str | None, kafka: str | None, redis: str | None) -> "Engine":
+def existing_engine_of(config: str | None, data: str | None, kafka: str | None, redis: str | None) -> Engine:
     """For commands that would otherwise make a mistyped folder, and report success on it."""
     from fyke.engine import Engine
 
@@ -35,7 +35,7 @@ def existing_engine_of(config: str | None, data: str | None, kafka: str | None, 
     return Engine(settings=settings)
 
 
-def engine_of(config: str | None, data: str | None, kafka: str | None, redis: str | None, **more: Any) -> "Engine":
+def engine_of(config: str | None, data: str | None, kafka: str | None, redis: str | None, **more: Any) -> Engine:
     from fyke.engine import Engine
 
     return Engine(settings=settings_of(config, data, kafka, redis, **more))

@@ -55,7 +55,7 @@ def _options(channels: str | None, scenario: str | None, json: bool) -> dict[str
     return {"channels": channel_list(channels), "scenario": scenario, "fields": None if json else ["title"]}
 
 
-def _show(result: "Result", json: bool) -> None:
+def _show(result: Result, json: bool) -> None:
     import msgspec
 
     from fyke.cli.tables import print_table

@@ -67,7 +67,7 @@ def _refusal(folder: Path) -> BadInput:
 
 
 @contextmanager
-def server(folder: Path, port: int, retrains: bool) -> Iterator["subprocess.Popen[str]"]:
+def server(folder: Path, port: int, retrains: bool) -> Iterator[subprocess.Popen[str]]:
     """`fyke serve` with default settings, whatever fyke.toml and FYKE_* say: they may name real servers."""
     flags = ["--data", str(folder), "--port", str(port), "--config", os.devnull, *(() if retrains else ("--no-train",))]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("FYKE_")}
@@ -80,7 +80,7 @@ def server(folder: Path, port: int, retrains: bool) -> Iterator["subprocess.Pope
                 process.terminate()
 
 
-def url_when_ready(process: "subprocess.Popen[str]", folder: Path, version: str | None, world: World) -> str:
+def url_when_ready(process: subprocess.Popen[str], folder: Path, version: str | None, world: World) -> str:
     """Waits until the server answers from this bundle, or a later one."""
     found = re.search(r"http://\S+", process.stdout.readline() if process.stdout else "")
     if not found:

@@ -18,7 +18,7 @@ RESTART_SECONDS = 1
 _KEEP_RUNNING = 'while :; do nice -n 19 "$@"; sleep 60; done </dev/null >&2 & read -r _; kill -KILL 0'
 
 
-def start_in_background(command: Sequence[str], environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+def start_in_background(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
     """Keep a command running at low priority. Closing the result's `stdin` ends it and all that it started."""
     return subprocess.Popen(
         ["sh", "-c", _KEEP_RUNNING, "sh", *command],

@@ -72,7 +72,7 @@ class Worker:
 
                 await stack.enter_async_context(serving_grpc(ports.grpc_address, ports.is_shared, *parts))
             gc.freeze()  # full collections would otherwise walk all that Numba has loaded, for tens of milliseconds
-            gc.set_threshold(20_000)  # a request makes few cycles, and at the default 700 every batch is walked
+            gc.set_threshold(20_000)  # a request makes few cycles, and by default every batch is walked
             sys.setswitchinterval(SWITCH_SECONDS)
             threading.Thread(target=self._follow_bundles, name="fyke-reload", daemon=True).start()
             await _serve_http(app, listener, on_listening)

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from operator import attrgetter
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -16,10 +15,9 @@ from fyke_core.log import to_events
 from fyke_core.towers.vocabulary import Vocabulary
 
 ROWS_AT_ONCE = 10_000  # that are Python objects at one time
-Row = TypeVar("Row")
 
 
-def in_pieces(rows: Iterable[Row]) -> Iterator[list[Row]]:
+def in_pieces[Row](rows: Iterable[Row]) -> Iterator[list[Row]]:
     """At least one piece, which may be empty."""
     rows = iter(rows)
     yield list(islice(rows, ROWS_AT_ONCE))

@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numba
 import numpy as np
 
-Result = TypeVar("Result")
 Progress = Callable[[float], None]
 
 _SPANS_PER_CORE = 16  # enough that one costly span doesn't leave the other cores idle for long
@@ -28,12 +26,12 @@ class Pool:
     def machines(self) -> int:
         return 1
 
-    def map(self, work: Callable[[int, int], Result], edges: list[int]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[int, int], Result], edges: list[int]) -> Iterator[Result]:
         """`work(begin, end)` for each two consecutive edges, in order."""
         with ThreadPoolExecutor(self.cores) as threads:
             yield from threads.map(work, edges, edges[1:])
 
-    def together(self, work: Callable[[int, Progress], Result], progress: Progress) -> list[Result]:
+    def together[Result](self, work: Callable[[int, Progress], Result], progress: Progress) -> list[Result]:
         """`work(rank, progress)` once on each machine, all at the same time. Rank 0 is this process."""
         return [work(0, progress)]
 
@@ -44,7 +42,7 @@ class Pool:
 LOCAL = Pool()
 
 
-def over_spans(
+def over_spans[Result](
     work: Callable[[int, int], Result], size: int, progress: Progress = silent, pool: Pool = LOCAL
 ) -> list[Result]:
     """`work(begin, end)` for consecutive spans of `range(size)`."""

@@ -34,7 +34,7 @@ class Model:
         self.similar = RankBlend((*(name for name in trained if name not in ABOUT_THE_USER), "covisit", "content"))
 
     @classmethod
-    def of(cls, settings: Settings, bundle: Bundle | None) -> "Model":
+    def of(cls, settings: Settings, bundle: Bundle | None) -> Model:
         return cls(settings, bundle.parts, bundle.version) if bundle else cls(settings, {})
 
     def link(self, live: Live) -> None:

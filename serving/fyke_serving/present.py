@@ -28,7 +28,7 @@ def items_of(ranking: Ranking, pipeline: Pipeline) -> list[Item]:
     request, catalogue = pipeline.query.request, pipeline.query.live.catalogue
     rows = ranking.rows.tolist()
     names = map(_names_for(tuple(pipeline.lists)).__getitem__, ranking.masks.tolist())
-    items = list(map(Item, map(catalogue.ids.__getitem__, rows), _rounded(ranking.scores).tolist(), names))
+    items = list(map(Item, map(catalogue.ids.__getitem__, rows), _rounded(ranking.scores).tolist(), names, strict=True))
     if request.fields:
         for item, row in zip(items, rows, strict=True):
             item.fields = _picked(catalogue.fields(row), request.fields)

@@ -45,7 +45,7 @@ def restore(settings: Settings, source: str, progress: Progress = lambda events:
     storage, copy = _storage_of(source), Log(source)
     try:
         seal = msgspec.json.decode(storage.read(SEAL), type=_Seal)
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeError):
+    except FileNotFoundError, msgspec.DecodeError, UnicodeError:
         raise BadInput(f"{source} is not a finished backup: its backup/{SEAL} is missing or damaged") from None
     if (seal.format, seal.rows) != (FORMAT, copy.rows()):
         raise Damaged(f"the backup in {source} has lost or gained files, or is not in format {FORMAT}")

@@ -30,7 +30,7 @@ class Batch:
             order = _ordered(rows.users, rows.times, ties, rows.marks, len(self.digests))
             self.rows, self.named = Activity(*(column[order] for column in rows)), self.named[order]
 
-    def of_users(self, begin: int, end: int) -> "Batch":
+    def of_users(self, begin: int, end: int) -> Batch:
         """The part of a sorted batch that concerns these users. Item edits go with the first."""
         first, last = np.searchsorted(self.rows.users, (begin, end))
         rows = Activity(*(column[first:last] for column in self.rows))

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import json
 import zipfile
+from compression import zstd
 
 import pytest
 
@@ -39,6 +40,7 @@ SAME = {
     "a row number called id": "id,user,item,rating,ts\n0,1,007,4,1706695200\n0,-2,é,3.5,1706794205\n",
     "IDs written as floats": CLEAN.replace("\n1,", "\n1.0,").replace("-2", "-2.0"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "zstd": zstd.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
 }
 
@@ -87,6 +89,7 @@ def test_options_read_the_rest(tmp_path, content, options):
         (CLEAN.replace("007", '"007'), {}, "line 2: a quote opens"),
         ("user,item,ts\n1,2,soon\n", {}, "no row that can be loaded. Line 2: ts: 'soon'"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "can't be read"),
+        (zstd.compress(CLEAN.encode())[:4] + b"\xff" * 40, {}, "can't be read"),
         (b"PAR1 and then nothing", {}, "not Parquet"),
     ],
 )

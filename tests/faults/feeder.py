@@ -52,7 +52,7 @@ class Feeder(Loop):
             try:
                 getattr(self, f"_send_{self._chance.choice(self.ways)}")(self._events[self.sent : self.sent + size])
                 self.sent += size
-            except (KafkaError, fyke.Unavailable):  # the next step sends them again
+            except KafkaError, fyke.Unavailable:  # the next step sends them again
                 self.disconnect()
 
     def disconnect(self):
@@ -116,7 +116,7 @@ class Progress(Loop):
                 if ends:
                     self._marks.append((sent, {partition: end.offset for partition, end in ends.items()}))
             committed = self._brokers.committed(options.group_id("state"))
-        except (KafkaError, fyke.Unavailable):
+        except KafkaError, fyke.Unavailable:
             self._connection.close()
             self._brokers = None
             return

@@ -34,7 +34,7 @@ def speller():
 
 def ranking_of(entries):
     columns = [[entry[column] for entry in entries] for column in range(3)]
-    return Ranking(*map(np.array, columns, (np.int32, np.float32, np.int64)))
+    return Ranking(*map(np.array, columns, (np.int32, np.float32, np.int64), strict=True))
 
 
 @given(entries=st.lists(ENTRIES, unique_by=lambda entry: entry[0]))

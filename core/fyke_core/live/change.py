@@ -47,7 +47,7 @@ class Change(msgspec.Struct, omit_defaults=True):
         return bytes(sealed(self, FORMAT))
 
     @staticmethod
-    def decode(encoded: bytes) -> "Change":
+    def decode(encoded: bytes) -> Change:
         return _DECODER.decode(unsealed(encoded, FORMAT, "an entry of the change feed"))
 
 

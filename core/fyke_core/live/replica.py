@@ -91,7 +91,7 @@ class Live:
         return sealed(saving.dump(self), SNAPSHOT_FORMAT)
 
     @classmethod
-    def decode(cls, encoded: bytes | memoryview, settings: Settings) -> "Live":
+    def decode(cls, encoded: bytes | memoryview, settings: Settings) -> Live:
         body, live = unsealed(encoded, SNAPSHOT_FORMAT, "the catalogue's snapshot"), cls(settings)
         saving.restore(live, body)
         live._reserve()

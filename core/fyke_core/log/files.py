@@ -174,7 +174,7 @@ class Files:
     def _index(self) -> Index:
         try:
             return msgspec.json.decode(self.storage.read(INDEX), type=Index)
-        except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+        except FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError:
             return Index()
 
 

@@ -54,7 +54,7 @@ class Log:
         with self._explained():
             compact(self._files)
 
-    def copy_to(self, other: "Log") -> None:
+    def copy_to(self, other: Log) -> None:
         """Add this log's events and deletions to another's."""
         self._files.copy_to(other.storage)
 

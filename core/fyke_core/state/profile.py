@@ -19,7 +19,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
     moves: list[tuple[int, bytes]] = field(default_factory=list)  # until each time, activity is that account's
 
     @classmethod
-    def of(cls, event: Event) -> "Profile":
+    def of(cls, event: Event) -> Profile:
         """The profile that holds just this `user`, `search`, `follow` or `unfollow` event."""
         if event.type == "user":
             return cls(fields=stamped.stamped(given_fields(event, USER_FIELDS), event.ts))
@@ -27,12 +27,12 @@ class Profile(msgspec.Struct, omit_defaults=True):
             return cls(searches=[(event.ts, " ".join(words(event.query)[:MAX_QUERY_WORDS]))])
         return cls(follows={event.author: (event.ts, event.type == "follow")})
 
-    def merge(self, other: "Profile") -> None:
+    def merge(self, other: Profile) -> None:
         stamped.merge(self.fields, other.fields)
         stamped.merge(self.follows, other.follows)
         self.searches = sorted({*self.searches, *other.searches})[-MAX_SEARCHES:]
 
-    def split(self, time: int) -> "Profile":
+    def split(self, time: int) -> Profile:
         """Remove and return what happened until `time`."""
         fields, follows = stamped.after(self.fields, time), stamped.after(self.follows, time)
         earlier = Profile(
@@ -49,7 +49,7 @@ class Profile(msgspec.Struct, omit_defaults=True):
         return msgspec.msgpack.encode(self, order="deterministic") if self != _EMPTY else b""
 
     @classmethod
-    def decode(cls, encoded: bytes) -> "Profile":
+    def decode(cls, encoded: bytes) -> Profile:
         return _DECODER.decode(encoded) if encoded else cls()
 
     @property

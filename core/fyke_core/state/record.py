@@ -76,10 +76,10 @@ class Record:
     def profile(self) -> Profile:
         try:
             return Profile.decode(self._profile.tobytes())
-        except (msgspec.DecodeError, UnicodeError):
+        except msgspec.DecodeError, UnicodeError:
             raise Damaged(_DAMAGED) from None
 
-    def split(self, time: int) -> "Record":
+    def split(self, time: int) -> Record:
         """Remove and return what happened until `time`, and refuse such events from now on."""
         earlier = Record(words_of(None))
         second, cut = whole_seconds(time), np.searchsorted(self.times, time, "right")

@@ -24,7 +24,7 @@ def open_store(settings: Settings, timeout: float = 30) -> Store:
     return SqliteStore(Path(settings.data))
 
 
-def open_redis(url: str, prefix: str, timeout: float) -> "RedisStore":
+def open_redis(url: str, prefix: str, timeout: float) -> RedisStore:
     from fyke_core.stores.cluster import ClusterStore
     from fyke_core.stores.links import CLUSTER_SCHEME, Cluster, Server
     from fyke_core.stores.redis import RedisStore

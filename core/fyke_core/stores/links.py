@@ -38,7 +38,7 @@ class Link(Protocol):
     def run(self, commands: Sequence[tuple[int, Command]], replicated: bool = False) -> list[Any]:
         """The replies to commands for these shards. With `replicated`, a failover can't undo them afterwards."""
 
-    def primaries(self) -> list["Server"]: ...
+    def primaries(self) -> list[Server]: ...
 
     def close(self) -> None: ...
 
@@ -85,7 +85,7 @@ class Server:
         try:
             connection.send_command(*command)
             return connection.read_response()
-        except (MovedError, ClusterCrossSlotError):
+        except MovedError, ClusterCrossSlotError:
             raise self.failure(f"it is a node of a cluster, so its URL must start with redis{CLUSTER_SCHEME}") from None
         except redis.RedisError as error:
             raise self.failure(error) from None
@@ -95,7 +95,7 @@ class Server:
     def run(self, commands: Sequence[tuple[int, Command]], replicated: bool = False) -> list[Any]:
         return [self.call(*command) for _, command in commands]
 
-    def primaries(self) -> list["Server"]:
+    def primaries(self) -> list[Server]:
         return [self]
 
     def close(self) -> None:

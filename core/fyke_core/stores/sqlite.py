@@ -168,7 +168,7 @@ class SqliteStore(Store):
 
     def commit(self, users: Sequence[bytes], records: Sequence[bytes], change: bytes | None) -> bool:
         with self._state.transaction():
-            if not all(map(follows, self._versions(users), records)):
+            if not all(map(follows, self._versions(users), records, strict=True)):
                 return False
             upsert = "INSERT INTO records VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record"
             self._state.run(upsert, zip(users, records, strict=True), many=True)

@@ -37,9 +37,9 @@ class Vocabulary:
     def fit(
         cls,
         holders: Iterable[Fields],
-        previous: "Vocabulary | None" = None,
+        previous: Vocabulary | None = None,
         tallied: Iterable[tuple[Fields, int]] | None = None,
-    ) -> "Vocabulary":
+    ) -> Vocabulary:
         """Tokens of `previous` keep their meaning, so that their embeddings can be carried over.
 
         `holders` are read several times. `tallied` saves work: the distinct ones, each with how many there are.
@@ -58,7 +58,7 @@ class Vocabulary:
         return cls(np.array(sorted(common | names), np.int64), edges, basis)
 
     @classmethod
-    def load(cls, part: Part, kind: str) -> "Vocabulary":
+    def load(cls, part: Part, kind: str) -> Vocabulary:
         return cls(part.array(f"{kind}_tokens"), part.meta[f"{kind}_edges"], part.array(f"{kind}_basis"))
 
     def save(self, out: PartWriter, kind: str) -> dict[str, Any]:

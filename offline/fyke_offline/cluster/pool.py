@@ -17,7 +17,7 @@ from ray._private.grpc_utils import init_grpc_channel  # follows Ray's own TLS s
 from ray.exceptions import AuthenticationError, RayError
 
 from fyke_core.errors import BadInput, Unavailable
-from fyke_offline.parallel import Pool, Progress, Result
+from fyke_offline.parallel import Pool, Progress
 
 if TYPE_CHECKING:
     from fyke_offline.cluster.replicas import Replicas
@@ -26,7 +26,7 @@ CONNECT_SECONDS = 5
 
 
 @contextmanager
-def connected(address: str, device: str) -> Iterator["RayPool"]:
+def connected(address: str, device: str) -> Iterator[RayPool]:
     _check_answers(address)
     with ExitStack() as stack:
         try:
@@ -77,17 +77,17 @@ class RayPool(Pool):
     def machines(self) -> int:
         return self._replicas.count
 
-    def map(self, work: Callable[[int, int], Result], edges: list[int]) -> Iterator[Result]:
+    def map[Result](self, work: Callable[[int, int], Result], edges: list[int]) -> Iterator[Result]:
         shared = ray.put(work)  # its arrays go to each node once, where all workers map them
         shards = deque(_shard.remote(shared, begin, end) for begin, end in pairwise(edges))
         while shards:
             yield ray.get(shards.popleft())
 
-    def together(self, work: Callable[[int, Progress], Result], progress: Progress) -> list[Result]:
+    def together[Result](self, work: Callable[[int, Progress], Result], progress: Progress) -> list[Result]:
         return self._replicas.run(work, progress)
 
     @cached_property
-    def _replicas(self) -> "Replicas":
+    def _replicas(self) -> Replicas:
         from fyke_offline.cluster.replicas import Replicas  # loads torch
 
         return Replicas(self._device, self._stack)

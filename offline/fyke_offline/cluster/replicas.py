@@ -17,7 +17,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from torch import distributed
 
 from fyke_core.errors import Unavailable
-from fyke_offline.parallel import Progress, Result, silent
+from fyke_offline.parallel import Progress, silent
 
 _PATIENCE = timedelta(minutes=10)  # with a machine that has gone silent
 _CAUSE_SECONDS = 10  # for Ray to say why a replica left
@@ -39,7 +39,7 @@ class Replicas:
         stack.callback(distributed.destroy_process_group)
         ray.get(joining)
 
-    def run(self, work: Callable[[int, Progress], Result], progress: Progress) -> list[Result]:
+    def run[Result](self, work: Callable[[int, Progress], Result], progress: Progress) -> list[Result]:
         shared = ray.put(work)
         running = [other.run.remote(shared) for other in self._others]
         for other, run in zip(self._others, running, strict=True):
@@ -66,7 +66,7 @@ class _Replica:
     def join(self, group: str, rank: int, count: int) -> None:
         self._board = _join(group, rank, count)
 
-    def run(self, work: Callable[[int, Progress], Result]) -> Result:
+    def run[Result](self, work: Callable[[int, Progress], Result]) -> Result:
         return work(distributed.get_rank(), silent)
 
     def leave_if_failed(self, runs: list[ray.ObjectRef]) -> None:

@@ -45,7 +45,7 @@ def each(read: Callable[[Any], Any]) -> Callable[[pl.Series], pl.Series]:
     def attempt(cell: Any) -> Any:
         try:
             return read(cell)
-        except (ValueError, TypeError, SyntaxError, RecursionError):
+        except ValueError, TypeError, SyntaxError, RecursionError:
             return None
 
     return lambda cells: pl.Series([None if v is None else attempt(v) for v in cells.to_list()], dtype=pl.Object)

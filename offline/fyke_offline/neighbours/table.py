@@ -26,12 +26,12 @@ class Rows(NamedTuple):
     def sizes(self) -> np.ndarray:
         return np.diff(self.indptr)
 
-    def transposed(self, width: int) -> "Rows":
+    def transposed(self, width: int) -> Rows:
         """The values may be of any type here."""
         by_column = sparse.csr_array(self[::-1], shape=(len(self.indptr) - 1, width)).tocsc()
         return Rows(by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32), by_column.data)
 
-    def scaled(self, by_row: np.ndarray | None = None, by_column: np.ndarray | None = None) -> "Rows":
+    def scaled(self, by_row: np.ndarray | None = None, by_column: np.ndarray | None = None) -> Rows:
         values = self.values
         if by_row is not None:
             values = values * np.repeat(by_row.astype(np.float32), self.sizes)
@@ -39,7 +39,7 @@ class Rows(NamedTuple):
             values = values * by_column.astype(np.float32)[self.columns]
         return self._replace(values=values)
 
-    def sampled(self, limit: int, seed: int) -> "Rows":
+    def sampled(self, limit: int, seed: int) -> Rows:
         """At most `limit` entries of each row, drawn evenly."""
         indptr = np.concatenate(([0], np.cumsum(np.minimum(self.sizes, limit))))
         kept = _sample(self.indptr, indptr, seed)

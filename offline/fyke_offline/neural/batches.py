@@ -24,7 +24,7 @@ class Batch(NamedTuple):
     users: np.ndarray  # [rows * queries]
 
     @classmethod
-    def of(cls, data: Dataset, positions: np.ndarray, weights: np.ndarray) -> "Batch":
+    def of(cls, data: Dataset, positions: np.ndarray, weights: np.ndarray) -> Batch:
         """`weights` is [rows, queries]."""
         queries, history = weights.shape[1], positions.shape[1] - 1
         distances = np.arange(history - queries, history)[:, None] - np.arange(history)

@@ -29,7 +29,7 @@ class Bags(NamedTuple):
     features: np.ndarray  # by entry: which feature it is a value of, counted from 0
 
     @classmethod
-    def of(cls, holders: Holders, vocabulary: Vocabulary) -> "Bags":
+    def of(cls, holders: Holders, vocabulary: Vocabulary) -> Bags:
         pieces = []
         for piece in in_pieces(holders.distinct()):
             owners, *entries = vocabulary.encode(piece)
@@ -38,7 +38,7 @@ class Bags(NamedTuple):
         starts, features = np.cumsum(lengths) - lengths, np.unique(names).searchsorted(names).astype(np.int32)
         return cls(starts[holders.copies], lengths[holders.copies], tokens, weights, features)
 
-    def take(self, holders: np.ndarray) -> "Bags":
+    def take(self, holders: np.ndarray) -> Bags:
         """These holders' bags, end to end."""
         lengths = self.lengths[holders]
         entries = ranges(self.starts[holders], lengths)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from fyke_core.api import ListRequest, Result
 from fyke_core.errors import BadInput, FykeError, Unavailable
@@ -14,7 +14,6 @@ from fyke_core.stores.base import Position, Store
 from fyke_serving.recaller import Recaller
 
 logger = logging.getLogger("fyke.serve")
-Seen = TypeVar("Seen")
 
 REQUESTS_PER_READ = 64  # past this a round trip's cost is no longer felt, and the first answers would wait for the last
 POLL_SECONDS = 0.1
@@ -40,7 +39,7 @@ class Reader:
         """`patient_store` has a time-out long enough for shared state of any size."""
         self._recaller, self._patient_store, self._audit = recaller, patient_store, audit
         recaller.replica.resyncs = False
-        self._loop = asyncio.get_running_loop()  # asking for it is a system call
+        self._loop = asyncio.get_running_loop()
         self._waiting: list[_Asked] = []
         self._held: list[_Asked] | None = None  # those that sit out a gap in the feed, while it is young
         self._thread = ThreadPoolExecutor(1, "fyke-poll")
@@ -62,7 +61,7 @@ class Reader:
         self._waiting.append((request, for_json, future))
         return future
 
-    def look(self, view: Callable[[], Seen]) -> Seen:
+    def look[Seen](self, view: Callable[[], Seen]) -> Seen:
         """Any other use of the recaller."""
         if self.outage:
             raise Unavailable(self.outage)

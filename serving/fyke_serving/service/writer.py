@@ -3,15 +3,12 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 from fyke_core.errors import Unavailable
 from fyke_serving.service.reader import settle
 
-Entry = TypeVar("Entry")
 
-
-class Writer(Generic[Entry]):
+class Writer[Entry]:
     def __init__(self, write: Callable[[list[Entry]], None]) -> None:
         """`write` blocks, so it runs in a thread of its own. It must be safe to repeat."""
         self._write = write

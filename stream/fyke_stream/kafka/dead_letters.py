@@ -30,7 +30,7 @@ class DeadLetter(msgspec.Struct, omit_defaults=True):
     truncated: bool = False
 
     @classmethod
-    def of(cls, record: Any, body: bytes, reason: str, position: int = 0, mapped: bool = False) -> "DeadLetter":
+    def of(cls, record: Any, body: bytes, reason: str, position: int = 0, mapped: bool = False) -> DeadLetter:
         try:
             value, is_binary = body.decode(), False
         except UnicodeDecodeError:
@@ -62,5 +62,5 @@ def read_letters(settings: Settings, starts: Offsets, ends: Offsets) -> Iterator
 def _letter_in(record: Any) -> DeadLetter:
     try:
         return msgspec.json.decode(record.value or b"", type=DeadLetter)
-    except (msgspec.DecodeError, UnicodeError):
+    except msgspec.DecodeError, UnicodeError:
         return DeadLetter.of(record, record.value or b"", "something other than Fyke wrote this record")

@@ -60,7 +60,7 @@ class Decoder:
         return events, letters
 
     def _sift(
-        self, record: Any, parts: list[bytes], translator: "_Translator | None", arrival: int
+        self, record: Any, parts: list[bytes], translator: _Translator | None, arrival: int
     ) -> tuple[list[Event], list[DeadLetter]]:
         events, refusals, listed = [], [], 0
         for position, part in enumerate(parts):
@@ -83,7 +83,7 @@ class Decoder:
         translator = None if letter.mapped else self._foreign.get(letter.topic)
         return self._salvage(letter.body(), translator, arrival + letter.position)
 
-    def _salvage(self, part: bytes, translator: "_Translator | None", arrival: int) -> tuple[list[Event], str | None]:
+    def _salvage(self, part: bytes, translator: _Translator | None, arrival: int) -> tuple[list[Event], str | None]:
         """The good events in part of a record, and what is wrong with the first bad one."""
         events, reasons = [], []
         try:

@@ -67,7 +67,7 @@ class _Thread(faust_aiokafka.AIOKafkaConsumerThread):
         entries = {key: (offsets[key], identities[key.topic]) for key in held if key in offsets}
         try:
             await consumer.commit(entries)
-        except (CommitFailedError, IllegalStateError):  # the partitions have moved, and will be read again
+        except CommitFailedError, IllegalStateError:  # the partitions have moved, and will be read again
             return False
         return True
 

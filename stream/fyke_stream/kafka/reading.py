@@ -28,7 +28,7 @@ def read_range(settings: Settings, starts: Offsets, ends: Offsets) -> Iterator[l
             runner.run(fetches.aclose())
 
 
-async def _fetches(settings: Settings, starts: Offsets, ends: Offsets) -> AsyncGenerator[list[ConsumerRecord], None]:
+async def _fetches(settings: Settings, starts: Offsets, ends: Offsets) -> AsyncGenerator[list[ConsumerRecord]]:
     # aiokafka, as in the worker, so that both read the same kinds of compression.
     unfinished = [TopicPartition(*partition) for partition in starts]
     if not unfinished:
