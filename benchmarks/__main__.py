@@ -3,7 +3,11 @@
 import subprocess
 import sys
 
-BENCHMARKS = ("serving", "ingest", "freshness", "importing", "vectors", "builds", "memory", "gorse", "sasrec")
+BENCHMARKS = (
+    *("serving", "paths", "vectors", "swap"),
+    *("ingest", "freshness", "importing", "memory", "gorse"),
+    *("commands", "builds", "sasrec"),
+)
 
 if __name__ == "__main__":
     failed = []

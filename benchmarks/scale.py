@@ -16,8 +16,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.commands import timed
 from benchmarks.load import open_loop
-from benchmarks.whole_log import timed
 from fyke.cli.tables import print_table
 from fyke.demo.world import World
 from fyke_core.shelf import Shelf

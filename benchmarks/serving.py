@@ -39,10 +39,12 @@ from fyke_serving.rpc import fyke_pb2
 from tests.services import NotInstalled, Redis, cpu_seconds, free_port, is_listening, program
 from tests.serving.server import Server, eventually, ids
 
-K, SECONDS = 100, 4
+K, SECONDS, ROUNDS = 100, 4, 3
 ASKING_USERS, CLICKS, EXPOSURES = 2000, 50, 500  # of each user in the ItemCF rows
 SHORT_LOG = 250_000
 CHECKED, LIVE_CLICKS_A_SECOND = 20, 200
+
+Rates = tuple[float, float]  # requests a CPU second, and a second
 
 
 class Bench(ExitStack):
@@ -51,7 +53,7 @@ class Bench(ExitStack):
         self.folder, self.keep, self.store, self.rows = folder, keep, store, []
         self.cores = sorted(os.sched_getaffinity(0))
         self.pin = ("taskset", "-c", self.cores[0])
-        self.textbook: Callable[[], tuple[float, float]]  # measures it
+        self.textbook: Callable[[], Rates]  # measures it
         os.sched_setaffinity(store.process.pid, self.cores[-1:])
 
     def engine(self, name: str, **settings: dict) -> Engine:
@@ -85,14 +87,17 @@ class Bench(ExitStack):
         self.rows.append((work, measured, target and f"{target}: {'met' if is_met else 'MISSED'}"))
         print(f"{work}: {measured}", file=sys.stderr)
 
-    def add_rate(self, work: str, rates: tuple[float, float], times: float = 0) -> None:
-        """A row with a target has the textbook handler measured straight after it, under the same conditions."""
-        measured, ratio = f"{rates[0]:,.0f}/s ({rates[1]:,.0f} by the clock)", 0.0
-        if times:
-            theirs = self.textbook()[0]
-            ratio = rates[0] / theirs
-            measured += f", {ratio:.1f}x the textbook's {theirs:,.0f}/s"
-        self.add(work, measured, f"{times}x" if times else "", ratio >= times)
+    def add_rate(self, work: str, rates: Rates) -> None:
+        self.add(work, f"{rates[0]:,.0f}/s ({rates[1]:,.0f} by the clock)")
+
+    def add_ratio(self, work: str, measure: Callable[[], Rates], times: float) -> float:
+        """Takes turns with the textbook handler, and reports the round of median ratio. Gives its rate by the clock."""
+        rounds = sorted(((measure(), self.textbook()[0]) for _ in range(ROUNDS)), key=lambda r: r[0][0] / r[1])
+        (ours, by_clock), theirs = rounds[ROUNDS // 2]
+        ratios = [pair[0] / textbook for pair, textbook in rounds]
+        measured = f"{ours:,.0f}/s ({by_clock:,.0f} by the clock), {ours / theirs:.1f}x the textbook's {theirs:,.0f}/s"
+        self.add(work, f"{measured} ({ratios[0]:.1f}x to {ratios[-1]:.1f}x)", f"{times}x", ours / theirs >= times)
+        return by_clock
 
     def add_latency(self, work: str, server: Server, bodies: list[dict], peak: float) -> None:
         median, p99 = 1000 * np.quantile(load.open_loop(server.url, bodies, peak / 2, SECONDS), [0.5, 0.99])
@@ -100,8 +105,8 @@ class Bench(ExitStack):
         self.add(f"{work}, at half load", measured, "p99 < 10 ms", p99 < 10)
 
 
-def rates(pid: int, run: Callable[[int], int], check: Callable[[], None] = lambda: None) -> tuple[float, float]:
-    """Requests a CPU second and a second, with `check` running meanwhile."""
+def rates(pid: int, run: Callable[[int], int], check: Callable[[], None] = lambda: None) -> Rates:
+    """`check` runs meanwhile."""
     run(1)
     with ThreadPoolExecutor(1) as pool:
         checking, used = pool.submit(check), cpu_seconds(pid)
@@ -111,7 +116,7 @@ def rates(pid: int, run: Callable[[int], int], check: Callable[[], None] = lambd
     return answered / used, answered / SECONDS
 
 
-def http_rates(url: str, pid: int, bodies: list[dict], expected: list[list[str]], share: float = 1) -> tuple:
+def http_rates(url: str, pid: int, bodies: list[dict], expected: list[list[str]], share: float = 1) -> Rates:
     """`share` of the expected items must be in the first bodies' answers."""
 
     def check() -> None:
@@ -123,7 +128,7 @@ def http_rates(url: str, pid: int, bodies: list[dict], expected: list[list[str]]
     return rates(pid, lambda seconds: load.saturate(url, bodies, seconds), check)
 
 
-def grpc_rates(server: Server, bodies: list[dict]) -> tuple[float, float]:
+def grpc_rates(server: Server, bodies: list[dict]) -> Rates:
     messages = [fyke_pb2.RecallRequest(**body).SerializeToString() for body in bodies]
     return rates(server.process.pid, lambda seconds: load.saturate_grpc(server.grpc_address, messages, seconds))
 
@@ -179,11 +184,11 @@ def itemcf(bench: Bench) -> None:
         url, pid = bench.enter_context(textbook(bench, engine))
         bench.textbook = partial(http_rates, url, pid, bodies, expected, 0.98)  # Fyke's filter may stop 1% wrongly
         with bench.serving(engine) as server:
-            ours = http_rates(server.url, server.process.pid, bodies, expected)
-            bench.add_rate("itemcf: HTTP", ours, 15)
+            ours = partial(http_rates, server.url, server.process.pid, bodies, expected)
+            peak = bench.add_ratio("itemcf: HTTP", ours, 15)
             alone = rates(server.process.pid, lambda seconds: load.saturate(server.url, bodies, seconds, 1))
             bench.add_rate("itemcf: HTTP, one connection", alone)
-            bench.add_latency("itemcf: HTTP", server, bodies, ours[1])
+            bench.add_latency("itemcf: HTTP", server, bodies, peak)
             bench.add_rate("itemcf: gRPC", grpc_rates(server, bodies))
 
 
@@ -219,13 +224,12 @@ def blend(bench: Bench, full: bool) -> None:
         bench.add(f"{name}: the learned blend", ", ".join(engine.recaller.model.blend.channels))
         upcoming = latest.select("type", "item", "city", user="next-" + pl.col("user"), ts=pl.col("ts").max())
         with bench.serving(engine) as server:
-            bench.add_rate(f"{name}: HTTP", http_rates(server.url, server.process.pid, bodies, expected), 5)
+            bench.add_ratio(f"{name}: HTTP", partial(http_rates, server.url, server.process.pid, bodies, expected), 5)
             bench.add_rate(f"{name}: gRPC", grpc_rates(server, bodies))
             with live_clicks(engine, upcoming):
                 work = f"{name}: HTTP, {LIVE_CLICKS_A_SECOND} clicks/s arriving"
-                busy = rates(server.process.pid, lambda seconds: load.saturate(server.url, bodies, seconds))
-                bench.add_rate(work, busy, 5)
-                bench.add_latency(work, server, bodies, busy[1])
+                busy = partial(rates, server.process.pid, partial(load.saturate, server.url, bodies))
+                bench.add_latency(work, server, bodies, bench.add_ratio(work, busy, 5))
 
 
 def main() -> None:

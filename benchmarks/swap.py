@@ -1,11 +1,13 @@
-"""The slowest recall while bundles are swapped under open-loop load: `python -m benchmarks.swap DATA`.
+"""The slowest recall while bundles are swapped under open-loop load: `python -m benchmarks.swap [DATA]`.
 
-DATA is a folder that `benchmarks.scale` kept. Its bundle is copied, and the pointer moves between the two.
+It generates a million items, with two clicks for each, and trains ItemCF and one epoch of the two-tower model, unless
+DATA names a folder that `benchmarks.scale` kept. The bundle is copied, and the pointer moves between the two.
 """
 
 import random
 import shutil
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,11 +15,21 @@ import msgspec
 import numpy as np
 
 from benchmarks.load import open_loop
+from fyke import Engine
 from fyke.cli.tables import print_table
+from fyke.demo.world import World
 from fyke_core.shelf import Shelf
 from tests.serving.server import Server, eventually
 
 RATE, SWAPS, SECONDS_EACH, USERS = 300, 4, 5, 100_000
+ITEMS = 1_000_000
+
+
+def generate(data):
+    world = World(items=ITEMS, users=USERS)
+    with Engine(data, train={"learn_blend": False}, channels={"two_tower": {"epochs": 1}}) as engine:
+        engine.load(world.rows(2 * ITEMS))
+        engine.train("itemcf,two_tower", progress=True)
 
 
 def copy_of(shelf, version):
@@ -36,7 +48,7 @@ def keep_swapping(shelf, server, versions):
         eventually(lambda swaps=swaps: server.log().count("serving bundle") > swaps)
 
 
-def main(data):
+def measure(data):
     shelf, draws, seconds, rows = Shelf(data), random.Random(0), SWAPS * SECONDS_EACH, []
     first = shelf.current()
     second = copy_of(shelf, first)
@@ -55,5 +67,14 @@ def main(data):
     print_table(("swaps", "median, ms", "p99, ms", "slowest, ms (target 50)"), rows)
 
 
+def main():
+    if sys.argv[1:]:
+        measure(sys.argv[1])
+        return
+    with tempfile.TemporaryDirectory() as data:
+        generate(data)
+        measure(data)
+
+
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main()

@@ -4,36 +4,19 @@ python -m benchmarks.whole_log [embedded] [cluster] [--keep DIR]
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import polars as pl
 
+from benchmarks.commands import Cost, timed
 from benchmarks.importing import GLOBO
 from fyke.cli.tables import print_table
 from tests.cluster import Cluster
 from tests.services import Kafka, Redis
 from tests.serving.server import Server, eventually, ids
-
-
-class Cost(NamedTuple):
-    seconds: float
-    gigabytes: float  # at the peak
-    cpu_seconds: float = 0
-
-
-def timed(*arguments):
-    started = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "fyke", *map(str, arguments)], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
-    return Cost(time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9, usage.ru_utime + usage.ru_stime)
 
 
 def peak_gigabytes(*processes):
