@@ -15,7 +15,8 @@ from fyke.demo.world import World
 from fyke_core.ids import key_of
 from fyke_stream.kafka.brokers import brokers_of
 from tests.cluster import Cluster
-from tests.services import Kafka, Redis, cpu_seconds
+from tests.processes import cpu_seconds
+from tests.services import Kafka, Redis
 
 PARTITIONS, PAGE, PACK = 4, 19, 100
 ITEMS, USERS, HISTORY = 20_000, 10_000, 200_000

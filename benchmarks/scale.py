@@ -21,7 +21,7 @@ from benchmarks.load import open_loop
 from fyke.cli.tables import print_table
 from fyke.demo.world import World
 from fyke_core.shelf import Shelf
-from tests.services import cpu_seconds
+from tests.processes import cpu_seconds
 from tests.serving.server import Server, ids
 
 SIZES = {"tenth": 100_000, "full": 1_000_000}  # items, and as many users

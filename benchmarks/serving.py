@@ -36,7 +36,8 @@ from fyke_core.log import Log
 from fyke_core.shelf import Shelf
 from fyke_offline.importing import read_log_rows
 from fyke_serving.rpc import fyke_pb2
-from tests.services import NotInstalled, Redis, cpu_seconds, free_port, is_listening, program
+from tests.processes import cpu_seconds
+from tests.services import NotInstalled, Redis, free_port, is_listening, program
 from tests.serving.server import Server, eventually, ids
 
 K, SECONDS, ROUNDS = 100, 4, 3

@@ -13,7 +13,7 @@ import httpx
 import msgspec
 
 from fyke_core.api import Accepted, BatchResult, Problem, Result
-from fyke_core.errors import BadInput, FykeError, Unavailable
+from fyke_core.errors import BadInput, FykeError, Unavailable, cause_of
 from fyke_core.events import plain
 from fyke_core.options.serve import Key
 
@@ -37,7 +37,7 @@ def _call[Answer](
     try:
         body = msgspec.msgpack.encode(msgspec.to_builtins(value, enc_hook=plain))
     except (TypeError, ValueError, OverflowError, RecursionError) as error:
-        raise BadInput(f"bad request: {error}") from None
+        raise BadInput(f"bad request: {cause_of(error)}") from None
     return _Call(path, body, answer, not any(request.get("mark_exposed") for request in requests))
 
 

@@ -11,7 +11,7 @@ import msgspec
 from fyke_core.api import Problem
 from fyke_core.errors import BadInput, FykeError, Unavailable
 from fyke_core.log import Log
-from fyke_core.logs import redacted
+from fyke_core.messages import redacted
 from fyke_core.settings import Settings
 from fyke_core.shelf import Shelf
 from fyke_core.stores import open_store

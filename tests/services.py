@@ -5,9 +5,6 @@
 
 import base64
 import fcntl
-import os
-import re
-import resource
 import shutil
 import signal
 import socket
@@ -249,18 +246,6 @@ class Kafka(Service):
 
     def is_ready(self):
         return "Kafka Server started" in (self.folder / "output").read_text()
-
-
-def cpu_seconds(pid):
-    """The processor time that a running process has used, in all its threads. Needs Linux."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def cap_memory(pid, headroom):
-    """Let a running process allocate only so many more bytes. Needs Linux."""
-    held = 1024 * int(re.search(r"VmData:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
-    resource.prlimit(pid, resource.RLIMIT_DATA, (held + headroom, held + headroom))
 
 
 def main():

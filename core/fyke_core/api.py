@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from fyke_core.errors import BadInput
+from fyke_core.errors import BadInput, cause_of
 from fyke_core.events import Id, Ids, Latitude, Longitude, plain
 
 MAX_K = 10_000
@@ -109,4 +109,4 @@ def request_from[Request: msgspec.Struct](kind: type[Request], options: Mapping[
     try:
         return msgspec.msgpack.decode(msgspec.msgpack.encode(options, enc_hook=plain), type=kind)
     except (msgspec.DecodeError, UnicodeError, TypeError, OverflowError, RecursionError) as error:
-        raise BadInput(f"bad request: {error}") from None
+        raise BadInput(f"bad request: {cause_of(error)}") from None

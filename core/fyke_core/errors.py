@@ -19,3 +19,8 @@ class MissingData(FykeError):
 
 class Damaged(FykeError):
     """Stored bytes are corrupt, or in a format that this release doesn't know."""
+
+
+def cause_of(error: Exception) -> str:
+    """Why input couldn't be decoded or encoded. Python's own words for deep nesting speak only of its stack."""
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from fyke_core.errors import BadInput
+from fyke_core.errors import BadInput, cause_of
 from fyke_core.times import LAST_TIME, SECOND, UNIT_BOUNDS, nanoseconds
 
 MAX_BODY_BYTES = 16 << 20
@@ -135,7 +135,7 @@ def plain(value: Any) -> Any:
 def _explained(error: Exception) -> BadInput:
     found = re.fullmatch(r"(.*) - at `\$(?:\[(\d+)\])?\.?(.*)`", str(error))
     if not found:
-        return BadInput(f"event 0: {error}")
+        return BadInput(f"event 0: {cause_of(error)}")
     reason, position, field = found.groups()
     return BadInput(f"event {position or 0}: " + (f"field `{field}`: " if field else "") + reason)
 

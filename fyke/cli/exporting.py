@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from fyke.cli.common import Config, Data, Kafka, Redis, existing_engine_of
-from fyke.cli.recall import Channels, Count, Scenario, channel_list
+from fyke.cli.recall import DEFAULT_K, Channels, Scenario, channel_list
 from fyke_core.errors import BadInput
 
 
@@ -18,10 +18,18 @@ class What(StrEnum):
     user = "user"
 
 
+_FLAGS = {
+    What.recommendations: ("-k", "--channels", "--scenario"),
+    What.neighbours: ("-k", "--channels", "--scenario"),
+    What.vectors: ("--channels",),
+    What.user: ("--user",),
+}
+
+
 def export(
     what: Annotated[What, Argument(help="For all users; for all items; of all items; or one user's events")],
     file: Annotated[Path, Argument(help="Ending in .csv, .jsonl or .parquet")],
-    k: Count = 10,
+    k: Annotated[int | None, Option("-k", help="How many items", show_default=str(DEFAULT_K))] = None,
     channels: Channels = None,
     scenario: Scenario = None,
     user: Annotated[str | None, Option(metavar="ID", help="Whose events")] = None,
@@ -36,8 +44,11 @@ def export(
     from fyke_offline.tables import format_of
 
     format_of(file)
-    if (user is None) == (what == What.user):
-        raise BadInput("`fyke export user FILE` needs --user ID, and the other exports don't take it")
+    for flag, value in {"-k": k, "--channels": channels, "--scenario": scenario, "--user": user}.items():
+        if value is not None and flag not in _FLAGS[what]:
+            raise BadInput(f"`fyke export {what}` doesn't take {flag}")
+    if what == What.user and user is None:
+        raise BadInput("`fyke export user` needs --user ID")
     with existing_engine_of(config, data, kafka, redis) as engine, Progress(shown=True).task(what) as advance:
         if user is not None:
             rows = exporting.export_user(engine, file, user)
@@ -45,6 +56,7 @@ def export(
             rows = exporting.export_vectors(engine, file, channels)
         else:
             write = exporting.export_neighbours if what == What.neighbours else exporting.export_recommendations
+            k = DEFAULT_K if k is None else k
             rows = write(engine, file, advance, k=k, channels=channel_list(channels), scenario=scenario)
     print(f"Rows written to {file}: {rows:,}")
 

@@ -9,6 +9,7 @@ from fyke.cli.common import Config, Data, Kafka, Redis, engine_of
 if TYPE_CHECKING:
     from fyke_core.api import Result
 
+DEFAULT_K = 10
 Count = Annotated[int, Option("-k", help="How many items")]
 Channels = Annotated[str | None, Option(metavar="A,B", help="Just these channels")]
 Scenario = Annotated[str | None, Option(metavar="NAME", help="A scenario from the settings")]
@@ -17,7 +18,7 @@ Json = Annotated[bool, Option("--json", help="Print the response as JSON")]
 
 def recall(
     user: Annotated[str, Argument(help="The user's ID")],
-    k: Count = 10,
+    k: Count = DEFAULT_K,
     channels: Channels = None,
     scenario: Scenario = None,
     json: Json = False,
@@ -33,7 +34,7 @@ def recall(
 
 def similar(
     item: Annotated[str, Argument(help="The item's ID")],
-    k: Count = 10,
+    k: Count = DEFAULT_K,
     channels: Channels = None,
     scenario: Scenario = None,
     json: Json = False,

@@ -28,7 +28,7 @@ def train(
     """Build a model bundle from the log and publish it."""
     from fyke.training import channel_names
     from fyke.training.schedule import Schedule
-    from fyke_core.logs import configure_logging
+    from fyke_core.messages import configure_logging
     from fyke_offline.cluster import open_pool
 
     options = {"device": device, "ray": ray, "every_minutes": every}

@@ -11,7 +11,7 @@ import uvloop
 
 from fyke.server.ports import Ports
 from fyke.server.processes import Workers, start_in_background
-from fyke_core.logs import configure_logging
+from fyke_core.messages import configure_logging
 from fyke_core.settings import Settings
 from fyke_serving.service.access import Access
 

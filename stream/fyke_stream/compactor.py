@@ -10,7 +10,7 @@ import msgspec
 
 from fyke_core.errors import FykeError
 from fyke_core.live.replica import compact_feed
-from fyke_core.logs import configure_logging
+from fyke_core.messages import configure_logging
 from fyke_core.settings import Settings
 from fyke_core.stores import open_store
 

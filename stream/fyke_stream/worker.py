@@ -22,7 +22,7 @@ from fyke_core import events as schema
 from fyke_core.errors import BadInput, FykeError, Unavailable
 from fyke_core.follower import Follower
 from fyke_core.log import Log
-from fyke_core.logs import configure_logging
+from fyke_core.messages import configure_logging
 from fyke_core.settings import Settings
 from fyke_core.shelf import Shelf
 from fyke_core.stores.sqlite import SqliteStore

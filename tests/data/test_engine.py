@@ -185,6 +185,9 @@ def test_a_user_error_is_one_line_and_a_failure(tmp_path):
     for arguments, message in [
         (["import", "real.txt"], "--map user=COL"),
         (["export", "vectors", "out.xlsx"], "must end in"),
+        (["export", "vectors", "out.csv", "-k", "5"], "doesn't take -k"),
+        (["export", "neighbours", "out.csv", "--user", "ann"], "doesn't take --user"),
+        (["export", "user", "out.csv"], "needs --user"),
         (["export", "neighbours", "out.csv", "--data", "mistyped"], "no folder mistyped"),
         (["compact", "--data", "mistyped"], "no folder mistyped"),
         (["import", "real.txt", "--type", "like", "--type", "share"], "one type"),

@@ -58,7 +58,7 @@ def test_a_damaged_record_is_refused_or_edited_within_its_bounds(engine):
 
 def test_any_damage_to_a_feed_entry_or_a_snapshot_is_refused(engine):
     (entry,) = engine.store.changes(START, 1)
-    snapshot = engine.recaller.replica.catch_up().encode()
+    snapshot = bytes(engine.recaller.replica.catch_up().encode())
     assert Change.decode(entry.change).ids
     assert Live.decode(snapshot, engine.settings).catalogue.size
     for body in mutations(entry.change, 500):

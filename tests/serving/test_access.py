@@ -76,7 +76,7 @@ def test_a_form_encoded_body_works_as_curl_sends_it(server):
 def test_logs_are_json_lines_without_secrets():
     script = """
 import logging
-from fyke_core.logs import configure_logging
+from fyke_core.messages import configure_logging
 configure_logging(['k"ey', None])
 try:
     raise ValueError("rediss://me:p@ss@host:1/0 and redis://host?password=word")

@@ -116,7 +116,8 @@ def test_a_body_over_the_limit_is_refused_with_or_without_a_length(server):
 
 def test_a_caller_who_waits_for_leave_to_send_the_body_gets_it(server):
     with socket.create_connection(("127.0.0.1", httpx.URL(server.url).port), timeout=30) as connection:
-        connection.sendall(b"POST /v1/recall HTTP/1.1\r\nexpect: 100-continue\r\ncontent-length: 2\r\n\r\n")
+        headers = b"host: localhost\r\nexpect: 100-continue\r\ncontent-length: 2\r\n"
+        connection.sendall(b"POST /v1/recall HTTP/1.1\r\n" + headers + b"\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 100 ")
         connection.sendall(b"{}")
         assert connection.recv(100).startswith(b"HTTP/1.1 200 ")

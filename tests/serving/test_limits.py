@@ -15,7 +15,7 @@ from fyke import Engine
 from fyke_core.events import MAX_BODY_BYTES
 from fyke_serving.rpc import fyke_pb2 as pb
 from tests.faults.mutation import mutations
-from tests.services import cap_memory
+from tests.processes import cap_memory
 from tests.serving.server import Server, eventually, metrics_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="NOT TESTED: capping memory needs Linux")

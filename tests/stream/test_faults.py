@@ -12,8 +12,9 @@ from fyke_stream import monitor
 from fyke_stream.kafka.brokers import brokers_of
 from tests.cluster import PATIENCE, Cluster, eventually
 from tests.conftest import running
+from tests.processes import cap_memory
 from tests.scene import click
-from tests.services import Redis, cap_memory
+from tests.services import Redis
 from tests.serving.server import ids
 
 
@@ -65,7 +66,7 @@ def test_records_past_the_limits_are_set_aside_under_a_memory_cap(cluster):
     exposure = {"type": "exposure", "user": "v", "items": [1] * 10_000}
     records = {
         "over the limit": b"[" + b"7," * MAX_BODY_BYTES + b"7]",
-        "recursion": b'{"x":' + b"[" * (MAX_BODY_BYTES - 9),
+        "nested too deeply": b'{"x":' + b"[" * (MAX_BODY_BYTES - 9),
         "Expected `object`": msgpack.packb([7] * 10_000_000),
         "100000 of its events": msgpack.packb([7] * 100_000),
         "IDs in all": msgpack.packb([exposure] * 1600),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from fyke_core.options.base import Count, NonNegative, Options, Positive
+from fyke_core.options.base import Count, NonNegative, Options, Positive, Power
 from fyke_core.options.index import IndexOptions
 
 Window = Annotated[int, msgspec.Meta(ge=0)]
@@ -16,7 +16,7 @@ class SkipGramOptions(Options, frozen=True):
     window: Window = 5  # places on each side; 0 pairs any two items of a sequence
     cbow: bool = False  # predict an item from the mean of its window, not the window from the item
     negatives: Positive = 5  # for each positive pair
-    negative_power: NonNegative = 0.75  # negatives are drawn in proportion to frequency to this power
+    negative_power: Power = 0.75  # negatives are drawn in proportion to frequency to this power
     epochs: Count = 10  # for a graph, each is one fresh walk from every item
     learning_rate: Positive = 0.5  # of Adagrad
     weight_decay: NonNegative = 0.1

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from fyke_core.options.base import Count, NonNegative, Options, Positive, Share
+from fyke_core.options.base import Count, NonNegative, Options, Positive, Power, Share
 from fyke_core.options.index import IndexOptions
 
 Dimensions = Annotated[int, msgspec.Meta(ge=2, le=1024)]
@@ -20,7 +20,7 @@ class LoopOptions(Options, frozen=True):
     table_learning_rate: Positive = 0.1  # of embedding tables (row-wise Adagrad)
     epochs: Count = 30  # at most; training stops once validation stalls
     max_examples: Count = 10_000_000  # bounds the epochs on a large log, down to one
-    negative_power: NonNegative = 0.75  # catalogue negatives are drawn in proportion to clicks to this power
+    negative_power: Power = 0.75  # catalogue negatives are drawn in proportion to clicks to this power
 
 
 class SoftmaxOptions(LoopOptions, frozen=True):

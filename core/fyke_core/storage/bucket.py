@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from fyke_core.errors import BadInput, Damaged, FykeError, Unavailable
-from fyke_core.logs import redacted
+from fyke_core.messages import redacted
 from fyke_core.storage.base import Storage
 
 _SECRET_NAME = re.compile("KEY|SECRET|TOKEN|PASSWORD")

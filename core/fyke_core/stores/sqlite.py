@@ -59,7 +59,8 @@ class _Database:
         thread = threading.get_ident() if self._path else 0
         connection = self._connections.get(thread)
         if connection is None:
-            connection = sqlite3.connect(self._path or ":memory:", 60, isolation_level=None, check_same_thread=False)
+            where = self._path or ":memory:"
+            connection = sqlite3.connect(where, timeout=60, isolation_level=None, check_same_thread=False)
             for pragma in (*_PRAGMAS, f"synchronous = {self._synchronous}"):
                 connection.execute(f"PRAGMA {pragma}")
             self._connections[thread] = connection

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 import msgspec
 import polars as pl
 
-from fyke_core.errors import BadInput
+from fyke_core.errors import BadInput, cause_of
 from fyke_offline.importing.chunk import CHUNK_CHARACTERS, BadRow, Chunk
 
 MAX_ARRAY_CHARACTERS = 128 << 20
@@ -35,7 +35,7 @@ def read_json(lines: list[str], rest: TextIO) -> Iterator[Chunk]:
                 value = _decode(line)
             except (msgspec.DecodeError, RecursionError) as error:
                 if line.strip():
-                    malformed.append(BadRow(number, str(error), line.rstrip("\n")))
+                    malformed.append(BadRow(number, cause_of(error), line.rstrip("\n")))
                 continue
             if type(value) is list:  # a packed record, as dumped from Kafka
                 values += value
@@ -53,7 +53,7 @@ def _document(text: str, more: bool) -> Chunk:
     try:
         value = _decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise BadInput(f"is neither one JSON array nor one object a line: {error}") from None
+        raise BadInput(f"is neither one JSON array nor one object a line: {cause_of(error)}") from None
     values = value if isinstance(value, list) else [value]
     return _chunk(values, list(range(1, len(values) + 1)), [], "a JSON array (a line number is a position in it)")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fyke_core.api import Accepted, BatchRequest, BatchResult, RecallRequest, Result, SimilarRequest
-from fyke_core.errors import BadInput, Unavailable
+from fyke_core.errors import BadInput, Unavailable, cause_of
 from fyke_core.events import WireEvent, is_msgpack
 from fyke_serving.service.access import Role
 from fyke_serving.service.metrics import Metrics
@@ -48,7 +48,7 @@ def decoding(kind: type[Any], handler: Callable[[Any], Awaitable[Any]]) -> Calla
         try:
             request = from_msgpack(body) if is_msgpack(body) else from_json(body)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            raise BadInput(f"bad request: {error if body else 'the body is empty'}") from None
+            raise BadInput(f"bad request: {cause_of(error) if body else 'the body is empty'}") from None
         return handler(request)
 
     return handle
