@@ -1,7 +1,8 @@
 """Other libraries' builds. Each function converts the data, untimed, and returns the call to time.
 
-`pip install -e '.[bench]'` installs all but PecanPy, whose type annotations library asks for NumPy 1:
-`pip install --no-deps pecanpy`.
+`pip install -e '.[bench]'` installs all but two. PecanPy needs `pip install --no-deps pecanpy`, as its type annotations
+library asks for NumPy 1. It also needs gensim 4.4, which has no wheel for Python 3.14, and builds only once its C files
+are regenerated with Cython.
 """
 
 import sys

@@ -6,8 +6,8 @@ reading the log to publishing an index, with default settings but for the number
 
 The peer is RecTools 0.19. It asks for NumPy 1 but trains with NumPy 2, so keep it in a folder on the `PYTHONPATH`:
 
-    pip install --no-deps --target DIR rectools==0.19.0 pytorch-lightning==2.5.2 'pandas<3' 'typeguard<5' \\
-        pm-implicit torchmetrics lightning-utilities threadpoolctl tqdm
+    pip install --no-deps --ignore-requires-python --target DIR rectools==0.19.0 pytorch-lightning==2.5.2 'pandas<3' \\
+        'typeguard<5' implicit torchmetrics lightning-utilities threadpoolctl tqdm pytz python-dateutil six attrs
 """
 
 import argparse
