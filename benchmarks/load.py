@@ -94,6 +94,7 @@ def open_loop(url: str, bodies: list[dict], rate: float, seconds: int) -> list[f
                 idle.append(connection)
     for connection in idle:
         connection.close()
+    gc.unfreeze()  # or Triton, which training loads, reports its frozen objects as leaks at exit
     return latencies
 
 
